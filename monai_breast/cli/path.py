@@ -1,0 +1,13 @@
+"""Print the folder of an installed bundle."""
+
+from argparse import ArgumentParser, Namespace
+
+from monai_breast.bundle_paths import bundle_path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("bundle", help="such as baa_mil")
+
+
+def run(options: Namespace) -> None:
+    print(bundle_path(options.bundle))

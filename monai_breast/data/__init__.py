@@ -1,0 +1,1 @@
+"""Manifests, splits and images. Nothing here imports torch."""

@@ -1,0 +1,46 @@
+"""The one image reader: PNG, JPEG, DICOM file or series, NIfTI and NRRD."""
+
+from pathlib import Path
+
+from monai_breast.data.images.dicom import read_dicom
+from monai_breast.data.images.image import Geometry, Image
+from monai_breast.data.images.pictures import read_picture
+from monai_breast.data.images.volumes import read_nifti, read_nrrd
+from monai_breast.errors import InputError
+
+__all__ = ["Geometry", "Image", "read_image"]
+
+_READERS = (
+    ((".png", ".jpg", ".jpeg"), read_picture),
+    ((".nii", ".nii.gz"), read_nifti),
+    ((".nrrd", ".nhdr"), read_nrrd),
+)
+
+
+def read_image(path: str | Path, *, series: str | None = None, allow_gaps: bool = False) -> Image:
+    """Read a file, or a folder of DICOM files. DICOM is recognised by content, whatever its name.
+
+    Args:
+        path: The file or folder.
+        series: A SeriesNumber or SeriesInstanceUID, to choose among several in a folder.
+        allow_gaps: Whether a series may have missing slices.
+
+    Raises:
+        InputError: If the image is damaged, ambiguous or too large.
+    """
+    path = Path(path)
+    reader = next((read for endings, read in _READERS if path.name.lower().endswith(endings)), None)
+    try:
+        image = reader(path) if reader and not path.is_dir() else read_dicom(path, series)
+        if image.gaps and not allow_gaps:
+            raise InputError(
+                f"slices are missing: {'; '.join(image.gaps)}. Export the series again, or, if these slices were "
+                "chosen on purpose, list them in the 'slices' column."
+            )
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # the decoders share no base exception
+        raise InputError(f"{path.name} cannot be read ({' '.join(str(error).split())}). Export it again.") from error
+    return image

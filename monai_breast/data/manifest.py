@@ -1,0 +1,182 @@
+"""The manifest: a user's sheet, checked and turned into cases."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from monai_breast.data.labels import LabelWords
+from monai_breast.data.layouts import LAYOUTS, Layout
+from monai_breast.data.sheets import Sheet, plain_name, read_sheet
+from monai_breast.errors import InputError, refuse_all, suggest
+
+Case = dict[str, Any]
+_COMMON_COLUMNS = ("patient_id", "label", "case_id", "cohort", "synthetic")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Validated cases, sorted by id so that the order of a sheet's cases changes no result.
+
+    Attributes:
+        cases: Plain MONAI dictionaries with `case_id`, `patient_id`, `label` (0, 1 or None), `external` and `rows`.
+            Each of the layout's columns is a list with one entry for each of the case's rows.
+        covariates: The requested extra columns, as `{column: {case_id: text}}`. No other column is kept.
+        synthetic: Whether any row is marked as generated.
+    """
+
+    cases: list[Case]
+    layout: Layout
+    covariates: dict[str, dict[str, str]] = field(default_factory=dict)
+    synthetic: bool = False
+
+
+def read_manifest(
+    path: str | Path,
+    bundle: str,
+    *,
+    columns: Mapping[str, str] | None = None,
+    labels: Mapping[str, int] | None = None,
+    covariates: Sequence[str] = (),
+    external_cohorts: Sequence[str] = (),
+    labelled: bool = True,
+) -> Manifest:
+    """Read a CSV or Excel manifest, or list all that is wrong with it.
+
+    Args:
+        path: The sheet. Paths in it are relative to its folder.
+        bundle: Whose columns to expect.
+        columns: The sheet's names for our columns, such as `{"patient_id": "Study number"}`.
+        labels: The sheet's label words, each with 0 or 1.
+        covariates: Other columns to keep.
+        external_cohorts: Values of `cohort` to keep out of training, beside those containing "external".
+        labelled: Whether to read labels. Previews and predictions need none.
+    """
+    path, layout = Path(path), LAYOUTS[bundle]
+    names = {name: name for name in (*_COMMON_COLUMNS, *layout.files, *layout.options)}
+    columns = columns or {}
+    refuse_all("Setting 'columns'", [f"{n!r} is not ours. {suggest(n, names)}" for n in columns if n not in names])
+    names |= {str(name): str(name) for name in covariates} | dict(columns)
+    filled = ["patient_id", *layout.files, *(["label"] if labelled else [])]
+    sheet = read_sheet(path, names.values())
+    positions = _find_columns(path, sheet, names, required={*filled, *columns, *map(str, covariates)})
+
+    readers: dict[str, Callable[[str], Any]] = {
+        "patient_id": partial(unicodedata.normalize, "NFC"),
+        "case_id": partial(unicodedata.normalize, "NFC"),
+        "label": LabelWords(labels) if labelled else lambda _: None,
+        **dict.fromkeys(layout.files, partial(_existing_path, path.absolute().parent)),
+        **layout.options,
+    }
+    problems: list[tuple[int, str]] = []
+    bags: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for number, cells in sheet.rows.items():
+        text = {name: cells[index] for name, index in positions.items() if index < len(cells) and cells[index]}
+        row: dict[str, Any] = {"row": number, "text": text}
+        if any(cells[len(sheet.header) :]):
+            problems.append((number, "has more cells than the header. Quote cells that hold the separator."))
+        problems += [
+            (number, f"{name} is blank. Fill it in, or delete the row.") for name in filled if name not in text
+        ]
+        for name, cell in text.items():
+            try:
+                row[name] = readers.get(name, str)(cell)
+            except InputError as error:
+                problems.append((number, str(error)))
+        if "patient_id" in row:
+            cohort = plain_name(row.get("cohort", ""))
+            row["external"] = "external" in cohort or cohort in map(plain_name, map(str, external_cohorts))
+            bags[row.get("case_id", row["patient_id"])].append(row)
+
+    rows = sorted((row for bag in bags.values() for row in bag), key=lambda row: row["row"])
+    problems += _conflicts(bags, rows, layout)
+    listed = [f"row {number}: {problem}" for number, problem in sorted(problems)]
+    cohorts = {plain_name(row.get("cohort", "")) for row in rows}
+    listed += [
+        f"no row is in the external cohort {c!r}." for c in external_cohorts if plain_name(str(c)) not in cohorts
+    ]
+    refuse_all(path.name, listed if sheet.rows else ["there are no rows under the header."])
+    return Manifest(
+        cases=[_case(case_id, bags[case_id], layout) for case_id in sorted(bags)],
+        layout=layout,
+        covariates={
+            str(name): {
+                case_id: next((row["text"][str(name)] for row in bag if str(name) in row["text"]), "")
+                for case_id, bag in bags.items()
+            }
+            for name in covariates
+        },
+        synthetic=any(plain_name(row.get("synthetic", "")) in ("yes", "true", "1") for row in rows),
+    )
+
+
+def describe_rows(rows: Sequence[int]) -> str:
+    """Names a case without its id, which may be a hospital number."""
+    if len(rows) == 1:
+        return f"row {rows[0]}"
+    consecutive = rows[-1] - rows[0] == len(rows) - 1
+    return f"rows {rows[0]}-{rows[-1]}" if consecutive else f"rows {', '.join(map(str, rows))}"
+
+
+def _find_columns(path: Path, sheet: Sheet, names: Mapping[str, str], required: set[str]) -> dict[str, int]:
+    header = [plain_name(cell) for cell in sheet.header]
+    problems = []
+    for ours, theirs in names.items():
+        if header.count(plain_name(theirs)) > 1:
+            problems.append(f"the column {theirs!r} appears twice. Remove one.")
+        elif ours in required and plain_name(theirs) not in header:
+            remedy = f""" Rename it, or map it: --columns '{{"{ours}": "your name"}}'.""" if ours == theirs else ""
+            problems.append(f"there is no column {theirs!r}. {suggest(theirs, filter(None, sheet.header))}{remedy}")
+    refuse_all(path.name, problems)
+    return {ours: header.index(plain_name(theirs)) for ours, theirs in names.items() if plain_name(theirs) in header}
+
+
+def _existing_path(folder: Path, cell: str) -> str:
+    # Sheets typed on Windows use backslashes, and its "Copy as path" adds quotes.
+    path = folder / cell.strip('"').replace("\\", "/")
+    try:
+        return str(path.resolve(strict=True))
+    except (OSError, ValueError):
+        raise InputError(f"{cell!r} does not exist. Paths are relative to the manifest's folder.") from None
+
+
+def _conflicts(
+    bags: Mapping[str, list[dict[str, Any]]], rows: list[dict[str, Any]], layout: Layout
+) -> list[tuple[int, str]]:
+    """Rows that contradict an earlier row."""
+    problems = []
+    for case_id, bag in bags.items():
+        for column in ("patient_id", "label"):
+            known = [row for row in bag if row.get(column) is not None]
+            problems += [
+                (row["row"], f"{column} differs from row {known[0]['row']} of case {case_id!r}. Give each its case_id.")
+                for row in known
+                if row[column] != known[0][column]
+            ]
+    first_of_patient: dict[str, dict[str, Any]] = {}
+    first_of_image: dict[str, dict[str, Any]] = {}
+    for row in rows:
+        first = first_of_patient.setdefault(" ".join(row["patient_id"].casefold().split()), row)
+        if first["patient_id"] != row["patient_id"]:
+            spelling = f"patient_id {row['patient_id']!r} is {first['patient_id']!r} in row {first['row']}."
+            problems.append((row["row"], f"{spelling} Spell one patient one way."))
+        elif first["external"] != row["external"]:
+            problems.append((row["row"], f"the patient is both external and not (row {first['row']}). Choose one."))
+        if all(column in row for column in layout.files):
+            first = first_of_image.setdefault(repr([row.get(c) for c in (*layout.files, "series")]), row)
+            if first["patient_id"] != row["patient_id"]:
+                both = f"patients {first['patient_id']!r} (row {first['row']}) and {row['patient_id']!r}"
+                problems.append((row["row"], f"{both} have the same image, which would leak. Correct one."))
+    return problems
+
+
+def _case(case_id: str, bag: list[dict[str, Any]], layout: Layout) -> Case:
+    return {
+        "case_id": case_id,
+        **{name: bag[0].get(name) for name in ("patient_id", "label", "external")},
+        "rows": [row["row"] for row in bag],
+        **{name: [row.get(name) for row in bag] for name in (*layout.files, *layout.options)},
+    }

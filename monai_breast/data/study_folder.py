@@ -1,0 +1,59 @@
+"""The study folder: where each result lies."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from monai_breast.data.files import read_csv, read_json
+from monai_breast.errors import InputError
+
+FORMAT_VERSION = 1
+PREDICTION_COLUMNS = ("arm", "fold", "partition", "case_id", "patient_id", "label", "probability")
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    root: Path
+
+    @property
+    def record_path(self) -> Path:
+        """What was run: settings, cohort summary, versions and fingerprint."""
+        return self.root / "study.json"
+
+    @property
+    def splits_path(self) -> Path:
+        return self.root / "splits.json"
+
+    @property
+    def predictions_path(self) -> Path:
+        return self.root / "predictions.csv"
+
+    @property
+    def metrics_path(self) -> Path:
+        return self.root / "metrics.json"
+
+    @property
+    def report_path(self) -> Path:
+        return self.root / "report.html"
+
+    def fold_path(self, arm: str, fold: str) -> Path:
+        return self.root / "arms" / arm / f"fold_{fold}"
+
+    def result_path(self, arm: str, fold: str) -> Path:
+        """Written last, so a fold is finished exactly when this exists."""
+        return self.fold_path(arm, fold) / "result.json"
+
+    def record(self) -> dict[str, Any]:
+        if not self.record_path.is_file():
+            raise InputError(f"{self.root} is not a study folder: it has no study.json.")
+        record = read_json(self.record_path)
+        if record.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{self.record_path} was not written by this release or an earlier one. Upgrade it.")
+        return record
+
+    def predictions(self) -> pd.DataFrame:
+        if not self.predictions_path.is_file():
+            raise InputError(f"The study in {self.root} is unfinished. Run its command again to resume it.")
+        return pd.DataFrame(read_csv(self.predictions_path)).astype({"label": int, "probability": float})

@@ -1,0 +1,1 @@
+"""What the Ignite engines need: datasets, batches, handlers and hardware settings."""

@@ -1,0 +1,56 @@
+"""Choices that depend on the machine: device, precision and memory allocation."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+from monai_breast.errors import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # glibc's malloc.h
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is CUDA if there is one, else the CPU. `mps` is untested, so it is used only by name."""
+    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if (device.index or 0) >= available.get(device.type, 1):
+        raise InputError(f"This machine has no device {name!r}. Use --device cpu.")
+    return device
+
+
+def uses_bfloat16(precision: str, network: nn.Module, device: torch.device) -> bool:
+    """`auto` takes bfloat16 where the hardware has it and the network's layers gain from it."""
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    gains = any(getattr(part, "gains_from_cpu_bfloat16", False) for part in network.modules())
+    return device.type == "cpu" and gains and torch.cpu._is_avx512_bf16_supported()
+
+
+def place(network: nn.Module, device: torch.device) -> nn.Module:
+    """Move a network to its device, channels last."""
+    return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Have glibc keep freed blocks. By default it unmaps each large activation, and every step faults them in anew."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        # glibc cannot be asked for its settings; these are where its own adjustment ends up.
+        libc.mallopt(_M_MMAP_MAX, 65536)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        libc.malloc_trim(0)

@@ -1,0 +1,29 @@
+"""The one exception that users are meant to read."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A fault in a user's files or settings. The message gives the cause and the remedy."""
+
+
+def refuse_all(subject: str, problems: Sequence[str]) -> None:
+    """Raise one error that lists every problem, if there are any."""
+    if problems:
+        count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
+        raise InputError("\n  ".join([f"{subject}: {count}", *problems]))
+
+
+def input_error_behind(error: BaseException) -> InputError | None:
+    """Find our error under the generic ones that MONAI wraps around it."""
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, InputError):
+        cause = cause.__cause__
+    return cause
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence offering the valid name nearest to a mistyped one."""
+    nearest = get_close_matches(name, sorted(valid), n=1, cutoff=0)
+    return f"Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,141 @@
+"""BAA-MIL and its ablations. A bag has shape (slices, sides, height, width), with values from 0 to 1."""
+
+import torch
+from torch import nn
+
+from monai_breast.errors import InputError
+
+FUSIONS = ("asymmetry", "mean", "single", "none")
+_PIXELS_PER_PASS = 8 * 224 * 224  # without gradients, smaller passes stay in the CPU's cache
+
+
+class GatedAttention(nn.Module):
+    """One logit for each instance (Ilse et al. 2018)."""
+
+    def __init__(self, features: int, hidden: int) -> None:
+        super().__init__()
+        self.content, self.gate = nn.Linear(features, hidden), nn.Linear(features, hidden)
+        self.score = nn.Linear(hidden, 1, bias=False)  # a softmax follows, which would cancel a bias
+
+    def forward(self, instances: torch.Tensor) -> torch.Tensor:
+        return self.score(self.content(instances).tanh() * self.gate(instances).sigmoid()).squeeze(-1)
+
+
+class BAAMIL(nn.Module):
+    """Bilateral-asymmetry-aware multiple-instance learning, as in the paper's Table 1.
+
+    Args:
+        encoder: Shared by all crops. It returns maps with `encoder.features` channels.
+        fusion: `asymmetry` joins the mean of the sides and their absolute difference; `mean` keeps only the former;
+            `single` sees only the first side; `none` is the per-crop baseline, with one linear head and no pooling.
+        pooling: `attention` or `mean`, across slices.
+        readout: Which output is `probability`: `slices` (their weighted probabilities) or `case_head`.
+        searched_slices: How many slices of a searched volume a training step keeps; see `forward`.
+    """
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        *,
+        fusion: str = "asymmetry",
+        pooling: str = "attention",
+        readout: str = "slices",
+        descriptor_size: int = 256,
+        attention_size: int = 128,
+        dropout: float = 0.4,
+        searched_slices: int = 6,
+    ) -> None:
+        super().__init__()
+        for name, value, valid in (
+            ("fusion", fusion, FUSIONS),
+            ("pooling", pooling, ("attention", "mean")),
+            ("readout", readout, ("slices", "case_head")),
+        ):
+            if value not in valid:
+                raise InputError(f"{name} is one of {', '.join(valid)}, not {value!r}.")
+        self.encoder, self.fusion, self.readout, self.searched_slices = encoder, fusion, readout, searched_slices
+        features: int = encoder.features  # type: ignore[assignment]
+        per_crop = fusion == "none"
+        size = features if per_crop else descriptor_size
+        self.descriptor = nn.Sequential()
+        if not per_crop:
+            inputs = 2 * features if fusion == "asymmetry" else features
+            self.descriptor.extend([nn.Linear(inputs, size), nn.LayerNorm(size), nn.SiLU(), nn.Dropout(dropout)])
+        self.slice_head = nn.Linear(size, 2)
+        self.case_head = None if per_crop else nn.Linear(size, 2)
+        self.attention = GatedAttention(size, attention_size) if pooling == "attention" and not per_crop else None
+
+    def forward(
+        self, bags: torch.Tensor, mask: torch.Tensor | None = None, searched: torch.Tensor | None = None
+    ) -> dict[str, torch.Tensor]:
+        """Score a batch of padded bags.
+
+        Args:
+            bags: Shape (cases, slices, sides, height, width).
+            mask: Shape (cases, slices); False marks padding, which never reaches the encoder or its BatchNorm.
+            searched: Shape (cases,); True for whole volumes. In training, such a bag is first scored without
+                gradients and cut down to its most suspicious slices, which bounds time and memory.
+
+        Returns:
+            By case: `probability`, both read-outs as `probability_slices` and `probability_case_head`, and
+            `case_logits`. By slice: `attention`, `slice_probability`, `slice_logits` and the `mask` that was used.
+            The per-crop baseline has no case head, and its `slice_logits` have one entry for each side.
+        """
+        if mask is None:
+            mask = torch.ones(bags.shape[:2], dtype=torch.bool, device=bags.device)
+        if self.training and searched is not None:
+            mask = self._most_suspicious(bags, mask, searched)
+        return self.classify(self.feature_maps(bags[mask]), mask)
+
+    def feature_maps(self, pairs: torch.Tensor) -> torch.Tensor:
+        """From (slices, sides, height, width) to (slices, sides, features, rows, columns)."""
+        pairs = pairs[:, :1] if self.fusion == "single" else pairs
+        crops = pairs.flatten(0, 1).unsqueeze(1)
+        if self.training or crops.is_cuda:
+            maps = self.encoder(crops)
+        else:
+            maps = torch.cat([self.encoder(part) for part in crops.split(max(1, _PIXELS_PER_PASS // crops[0].numel()))])
+        return maps.unflatten(0, pairs.shape[:2])
+
+    def classify(self, maps: torch.Tensor, mask: torch.Tensor) -> dict[str, torch.Tensor]:
+        """The part of `forward` after `feature_maps`. It is cheap, so it always runs in full precision."""
+        with torch.autocast(maps.device.type, enabled=False):
+            valid = self.descriptor(self._fuse(maps.float().mean(dim=(-2, -1))))
+            slices = valid.new_zeros((*mask.shape, *valid.shape[1:]))
+            slices[mask] = valid
+            slice_logits = self.slice_head(slices)
+            slice_probability = slice_logits.softmax(-1)[..., 1].mean(dim=2)
+            scores = self.attention(slices[:, :, 0]) if self.attention else torch.zeros_like(slice_probability)
+            attention = scores.masked_fill(~mask, -torch.inf).softmax(dim=1)
+            output = {
+                "mask": mask,
+                "attention": attention,
+                "slice_logits": slice_logits,
+                "slice_probability": slice_probability,
+                "probability": (attention * slice_probability).sum(dim=1).clamp(0, 1),
+            }
+            if self.case_head is not None:
+                output["case_logits"] = self.case_head((attention[..., None] * slices[:, :, 0]).sum(dim=1))
+                output["probability_slices"] = output["probability"]
+                output["probability_case_head"] = output["case_logits"].softmax(-1)[:, 1]
+                output["probability"] = output[f"probability_{self.readout}"]
+            return output
+
+    def _fuse(self, sides: torch.Tensor) -> torch.Tensor:
+        """From (slices, sides, features) to (slices, 1, features); the baseline keeps its sides apart."""
+        if self.fusion == "none":
+            return sides
+        mean = sides.mean(dim=1, keepdim=True)
+        return torch.cat([mean, (sides[:, :1] - sides[:, 1:]).abs()], dim=-1) if self.fusion == "asymmetry" else mean
+
+    @torch.no_grad()
+    def _most_suspicious(self, bags: torch.Tensor, mask: torch.Tensor, searched: torch.Tensor) -> torch.Tensor:
+        long = searched & (mask.sum(dim=1) > self.searched_slices)
+        if not long.any():
+            return mask
+        self.eval()
+        suspicion = self(bags[long], mask[long])["slice_probability"].masked_fill(~mask[long], -1)
+        self.train()
+        kept = mask.clone()
+        kept[long] = torch.zeros_like(mask[long]).scatter(1, suspicion.topk(self.searched_slices).indices, True)
+        return kept

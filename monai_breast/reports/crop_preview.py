@@ -1,0 +1,73 @@
+"""The BAA-MIL preview: each slice with its boxes, beside the crops that the network gets."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from monai_breast.data.files import write_csv
+from monai_breast.data.manifest import Case, describe_rows
+from monai_breast.errors import InputError
+from monai_breast.reports.pages import write_page
+from monai_breast.transforms.ct_slices import Slice
+
+_COLUMNS = ("case_id", "slice", "side", "x0", "y0", "x1", "y1", "row", "file", "anterior", "oriented_by")
+_COLOURS = ((0, 159, 230), (233, 180, 86))  # orange and blue, as BGR
+_SIGNATURE = "monai-breast preview"
+
+
+@dataclass(frozen=True)
+class CasePreview:
+    """One PNG for each slice, two records for each slice, and the files that were left out."""
+
+    pictures: list[bytes]
+    crops: list[dict[str, Any]]
+    skipped: list[tuple[str, str]]
+
+
+def preview_case(slices: Sequence[Slice], cropped: Mapping[str, Any], window: tuple[float, float]) -> CasePreview:
+    records, pictures = cropped["image_crops"], []
+    for index, (one, pair) in enumerate(zip(slices, np.asarray(cropped["image"]), strict=True)):
+        scale = len(pair[0]) / len(one.pixels)
+        whole = cv2.resize(
+            one.grey(window), (round(one.pixels.shape[1] * scale), len(pair[0])), interpolation=cv2.INTER_AREA
+        )
+        panels = [cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR) for grey in (whole, *pair)]
+        for crop, colour in zip(records[2 * index : 2 * index + 2], _COLOURS, strict=True):
+            x0, y0, x1, y1 = (round(crop[name] * scale) for name in ("x0", "y0", "x1", "y1"))
+            cv2.rectangle(panels[0], (x0, y0), (x1 - 1, y1 - 1), colour, 1)
+        bars = [np.full((len(pair[0]), 4, 3), colour, dtype=np.uint8) for colour in _COLOURS]
+        picture = np.hstack([panels[0], bars[0], panels[1], bars[1], panels[2]])
+        pictures.append(cv2.imencode(".png", picture)[1].tobytes())
+    return CasePreview(pictures, records, sorted({file for one in slices for file in one.skipped}))
+
+
+def write_preview(
+    folder: Path, cases: Sequence[Case], previews: Iterable[CasePreview | InputError], *, synthetic: bool
+) -> list[str]:
+    """Write the page, its pictures and the table, replacing an earlier preview. Returns the cases' problems."""
+    page, pictures = folder / "index.html", folder / "preview_pictures"
+    if page.exists() and _SIGNATURE.encode() not in page.read_bytes():
+        raise InputError(f"{page} is not a preview, and would be overwritten. Give another folder.")
+    pictures.mkdir(parents=True, exist_ok=True)
+    for stale in pictures.glob("case*_*.png"):
+        stale.unlink()
+    shown, failed, rows = [], [], []
+    for number, (case, preview) in enumerate(zip(cases, previews, strict=True)):
+        if isinstance(preview, InputError):
+            failed += str(preview).split("\n  ")
+            continue
+        figures = []
+        for index, picture in enumerate(preview.pictures):
+            (pictures / (name := f"case{number}_{index}.png")).write_bytes(picture)
+            figures.append({"src": f"{pictures.name}/{name}", "crops": preview.crops[2 * index : 2 * index + 2]})
+        shown.append(
+            {"id": case["case_id"], "rows": describe_rows(case["rows"]), "figures": figures, "skipped": preview.skipped}
+        )
+        rows += [{"case_id": case["case_id"], **crop} for crop in preview.crops]
+    write_csv(folder / "preview.csv", _COLUMNS, rows)
+    write_page(page, "crop_preview.html", cases=shown, failed=failed, synthetic=synthetic, signature=_SIGNATURE)
+    return failed

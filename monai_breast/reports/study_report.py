@@ -1,0 +1,105 @@
+"""`report.html` and `metrics.json`. Neither holds a patient id, a file name or a header value."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from monai_breast.data.files import write_json
+from monai_breast.data.study_folder import StudyFolder
+from monai_breast.reports.figures import arm_chart, comparison_chart
+from monai_breast.reports.pages import data_uri, write_page
+from monai_breast.reports.results import StudyResults
+from monai_breast.stats.bootstrap import REPLICATES, Estimate
+from monai_breast.stats.metrics import SPECIFICITIES
+
+_MAIN = {
+    "auroc": "AUROC",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "f1": "F1",
+}
+_FIXED_SPECIFICITY = {f"sensitivity_at_specificity_{percent}": f"Specificity {percent}%" for percent in SPECIFICITIES}
+
+
+def write_report(folder: StudyFolder) -> StudyResults:
+    """Write both files from a finished study's stored predictions."""
+    results = StudyResults(folder)
+    write_json(folder.metrics_path, results.metrics())
+    primary, external = (
+        {arm: estimates for (arm, name), estimates in results.estimates.items() if name == partition}
+        for partition in (results.primary, "external")
+    )
+    cases = {arm: results.cases[arm, results.primary] for arm in results.arms}
+    by_fold = {arm: results.by_fold(arm) for arm in results.arms}
+    readouts = {f"{arm}: {name}": one for arm in results.arms for name, one in results.readouts(arm).items()}
+    write_page(
+        folder.report_path,
+        "study.html",
+        record=results.record,
+        replicates=f"{REPLICATES:,}",
+        headlines=[results.headline(arm) for arm in results.arms],
+        pooled=_table(primary, _MAIN),
+        external=_table(external, _MAIN),
+        spread={"columns": _MAIN.values(), "rows": [[arm, *_spread(folds)] for arm, folds in by_fold.items()]},
+        differences=_table(results.differences(), _MAIN, sign="+"),
+        fixed_specificity=_table(primary, _FIXED_SPECIFICITY),
+        readouts=_table(readouts, _MAIN),
+        comparison=comparison_chart(cases, results.record["marks"]) if len(cases) > 1 else None,
+        arms={arm: _arm_section(folder, results, arm, by_fold[arm]) for arm in results.arms},
+        settings=_settings_table(results.record["arms"]),
+    )
+    return results
+
+
+def _table(rows: Mapping[str, Mapping[str, Estimate]], columns: Mapping[str, str], sign: str = "") -> dict[str, Any]:
+    def cell(estimate: Estimate) -> Sequence[str]:
+        value, low, high = estimate.interval().values()
+        return "n/a" if value is None else (f"{value:{sign}.3f}", f"({low:{sign}.3f} to {high:{sign}.3f})")
+
+    body = [[title, *(cell(estimates[name]) for name in columns)] for title, estimates in rows.items()]
+    return {"columns": columns.values(), "rows": body}
+
+
+def _number(value: float) -> str:
+    return "n/a" if pd.isna(value) else f"{value:.3f}"
+
+
+def _spread(folds: pd.DataFrame) -> list[str]:
+    return [f"{_number(folds[name].mean())} \N{PLUS-MINUS SIGN} {_number(folds[name].std())}" for name in _MAIN]
+
+
+def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: pd.DataFrame) -> dict[str, Any]:
+    folds = results.folds[arm]
+    rows = [
+        [
+            f"Fold {fold}",
+            *(_number(by_fold.loc[fold, name]) for name in _MAIN),
+            _number(result["thresholds"]["probability"]),
+            f"{result['best_epoch']} of {len(result['history'])}",
+        ]
+        for fold, result in folds.items()
+    ]
+    figures = [
+        figure | {"fold": fold, "src": data_uri((folder.fold_path(arm, fold) / figure["file"]).read_bytes(), "jpeg")}
+        for fold, result in folds.items()
+        for figure in result["figures"]
+    ]
+    return {
+        "chart": arm_chart(results.cases[arm, results.primary], folds, results.record["marks"]),
+        "folds": {"columns": [*_MAIN.values(), "Threshold", "Epoch kept"], "rows": rows},
+        "figures": figures,
+    }
+
+
+def _settings_table(arms: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """One row a setting. Where the arms differ, each value is listed with its arms."""
+    rows = []
+    for name in next(iter(arms.values())):
+        users: dict[str, list[str]] = {}
+        for arm, settings in arms.items():
+            users.setdefault(str(settings[name]), []).append(arm)
+        rows.append([name, "; ".join(v if len(users) == 1 else f"{v} ({', '.join(own)})" for v, own in users.items())])
+    return {"columns": ["Value"], "rows": rows}

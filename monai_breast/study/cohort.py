@@ -1,0 +1,85 @@
+"""A study's cases, and the checks on their images that come before any training."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from monai_breast.data.files import content_digest
+from monai_breast.data.manifest import Manifest, read_manifest
+from monai_breast.errors import InputError, input_error_behind, refuse_all
+
+_MAX_READERS = 4  # each may hold a whole volume
+Result = TypeVar("Result")
+
+
+def load_cohort(path: Path, bundle: str, shuffle_labels: int | None = None, **options: Any) -> Manifest:
+    """Read a manifest, and give each case the `content` digest by which the cache and the fingerprint know its files.
+
+    Args:
+        path: As for `read_manifest`.
+        bundle: Likewise.
+        shuffle_labels: A seed with which to permute the labels of the cases that are not external, as a control.
+        options: For `read_manifest`.
+    """
+    manifest = read_manifest(path, bundle, **options)
+    cases = manifest.cases
+
+    def digests(index: int) -> list[str]:
+        try:
+            return [content_digest(Path(file)) for column in manifest.layout.files for file in cases[index][column]]
+        except OSError as error:
+            raise InputError(f"row {cases[index]['rows'][0]}: {error}") from error
+
+    contents = list(in_threads(digests, len(cases), "Reading files"))
+    cases = [case | {"content": content} for case, content in zip(cases, contents, strict=True)]
+    if shuffle_labels is not None:
+        internal = [case for case in cases if not case["external"]]
+        labels = np.random.default_rng(shuffle_labels).permutation([case["label"] for case in internal])
+        for case, label in zip(internal, labels.tolist(), strict=True):
+            case["label"] = label
+    return replace(manifest, cases=cases)
+
+
+def in_threads(function: Callable[[int], Result], count: int, title: str) -> Iterator[Result]:
+    """`function` of each index, in order, with a progress bar if it takes a while."""
+    pool = ThreadPoolExecutor(min(_MAX_READERS, torch.get_num_threads()))
+    try:
+        yield from tqdm(
+            pool.map(function, range(count)), title, count, leave=False, unit="case", delay=2, mininterval=1
+        )
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def attempt(function: Callable[[], Result]) -> Result | InputError:
+    """A function's result, or the fault in the user's input that stopped it."""
+    try:
+        return function()
+    except Exception as error:
+        if (ours := input_error_behind(error)) is None:
+            raise
+        return InputError(str(ours))  # without the traceback, whose frames hold the pixels
+
+
+def check_images(dataset: Any, digests_key: str = "image_digests") -> None:
+    """Prepare every case, and list all that cannot be read, with all pixels that two patients share."""
+    cases: Sequence[dict[str, Any]] = dataset.data
+    owners: dict[str, tuple[str, int]] = {}
+    problems: dict[str, None] = {}
+    prepared = in_threads(lambda index: attempt(lambda: dataset[index][digests_key]), len(cases), "Preparing images")
+    for case, digests in zip(cases, prepared, strict=True):
+        if isinstance(digests, InputError):
+            problems |= dict.fromkeys(str(digests).split("\n  "))
+            continue
+        for digest, row in digests.items():
+            patient, first_row = owners.setdefault(digest, (case["patient_id"], row))
+            if patient != case["patient_id"]:
+                both = f"patients {case['patient_id']!r} and {patient!r} (row {first_row})"
+                problems[f"row {row}: {both} have the same pixels, which would leak. Correct or remove one."] = None
+    refuse_all("Images", list(problems))

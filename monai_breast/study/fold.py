@@ -1,0 +1,88 @@
+"""Training one fold, and scoring the cases that it did not train on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.engines import Evaluator, Trainer
+from torch import nn
+from torch.utils.data import DataLoader
+
+from monai_breast.data.files import replacing
+from monai_breast.data.manifest import Case
+from monai_breast.engines.handlers import KeepBest, ResumePoint
+from monai_breast.engines.scores import CaseScores
+from monai_breast.stats.metrics import balanced_threshold
+
+
+def train_fold(
+    *,
+    folder: Path,
+    network: nn.Module,
+    trainer: Trainer,
+    evaluator: Evaluator,
+    scores: CaseScores,
+    best: KeepBest,
+    resume: ResumePoint,
+    partitions: Mapping[str, Sequence[Case]],
+    make_dataset: Callable[..., Any],
+    fitted: Mapping[str, Any],
+    threshold_from: str = "validation",
+    explain: Callable[..., list[dict[str, Any]]] | None = None,
+) -> dict[str, Any]:
+    """Train from the last finished epoch, save the best weights as `model.pt`, and return the fold's result.
+
+    Args:
+        folder: The fold's own.
+        network: The one that the trainer and the evaluator share.
+        trainer: With `best` and `resume` among its handlers.
+        evaluator: With `scores` as its key metric.
+        scores: Collects the evaluator's predictions.
+        best: Chooses the checkpoint.
+        resume: Holds the state after each epoch.
+        partitions: The cases of `train`, `validation`, `test` and `external`.
+        make_dataset: From cases to a dataset without augmentation.
+        fitted: Values learned from the training cases, for the record.
+        threshold_from: `validation` or `train`.
+        explain: Draws figures of held-out cases, given their dataset and scores.
+    """
+    if threshold_from not in ("validation", "train"):
+        raise ValueError(f"A threshold comes from 'validation' or 'train', never from {threshold_from!r}.")
+    resume.restore()
+    if len(best.history) < trainer.state.max_epochs and not best.exhausted:
+        trainer.run()
+    network.load_state_dict(best.weights)
+    with replacing(folder / "model.pt") as partial:
+        torch.save(best.weights, partial)
+
+    template: Any = evaluator.data_loader
+
+    def score(partition: str) -> dict[str, np.ndarray]:
+        dataset = make_dataset(data=partitions[partition])
+        evaluator.data_loader = DataLoader(dataset, template.batch_size, collate_fn=template.collate_fn)
+        evaluator.state.epoch_length = len(evaluator.data_loader)
+        evaluator.run()
+        return scores.by_case
+
+    scored = {name: score(name) for name in ("validation", "test", "external") if partitions[name]}
+    basis = scored.get(threshold_from) or score(threshold_from)
+    readouts = [name for name in basis if name != "label"]
+    thresholds = {name: balanced_threshold(basis["label"], basis[name]) for name in readouts}
+    held_out = "test" if partitions["test"] else "validation"
+    dataset = make_dataset(data=partitions[held_out])
+    return {
+        "fitted": dict(fitted),
+        "thresholds": thresholds,
+        "best_epoch": best.best_epoch,
+        "history": best.history,
+        "figures": explain(dataset, scored[held_out]["probability"], folder) if explain else [],
+        "predictions": [
+            {"partition": partition}
+            | {name: case[name] for name in ("case_id", "patient_id", "label")}
+            | {name: float(values[name][index]) for name in readouts}
+            for partition, values in scored.items()
+            for index, case in enumerate(partitions[partition])
+        ],
+    }

@@ -1,0 +1,108 @@
+"""`study.json`: what a study is, and the refusal to resume it as anything else."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from monai_breast import __version__
+from monai_breast.data.files import read_json, write_json
+from monai_breast.data.manifest import Manifest
+from monai_breast.data.splits import Fold
+from monai_breast.data.study_folder import FORMAT_VERSION, StudyFolder
+from monai_breast.errors import InputError
+from monai_breast.reports.cohort_table import cohort_table
+from monai_breast.study.arms import Arm
+from monai_breast.study.settings import declared_settings
+
+# These change no result, or do so only through the cases and splits, which are fingerprinted themselves.
+_INCIDENTAL = {"_meta_", "bundle_root", "dataset_dir", "device", "num_workers", "output_dir", "tracking_uri", "fold"}
+_INCIDENTAL |= {"manifest", "splits", "columns", "labels", "covariates", "external_cohorts", "cache_dir"}
+_LIBRARIES = ("monai", "torch", "pytorch-ignite", "timm", "numpy", "scikit-learn", "pydicom")
+
+
+def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold]) -> dict[str, Any]:
+    """The description of a study. It holds no patient id and no path."""
+    settings, meta = arms[0].settings, arms[0].config["_meta_"]
+    marks = {
+        "synthetic": cohort.synthetic,
+        "optimistic protocol": settings["protocol"] == "optimistic",
+        "labels shuffled": settings["shuffle_labels"] is not None,
+    }
+    unplaced = {"rows", *cohort.layout.files}
+    return {
+        "format_version": FORMAT_VERSION,
+        "bundle": meta["name"],
+        "title": meta["task"],
+        "context": meta.get("report_context", ""),
+        "marks": [mark for mark, applies in marks.items() if applies],
+        "seed": settings["seed"],
+        "arms": {arm.name: _shown_settings(arm) for arm in arms},
+        "folds": list(folds),
+        "cohort": cohort_table(cohort),
+        "versions": {"monai-breast": __version__} | {name: version(name) for name in _LIBRARIES},
+        "fingerprint": {
+            "the cases, labels or image files": _digest([{k: c[k] for k in c.keys() - unplaced} for c in cohort.cases]),
+            "the splits": _digest(splits_json(folds)),
+            "the arms": _digest(sorted(arm.name for arm in arms)),
+        }
+        | {
+            name: _digest({arm.name: (arm.config | arm.settings).get(name) for arm in arms})
+            for name in sorted({name for arm in arms for name in arm.config} - _INCIDENTAL - {"arms"})
+        },
+    }
+
+
+def splits_json(folds: Mapping[str, Fold]) -> dict[str, dict[str, list[str]]]:
+    return {name: {side: sorted(ids) for side, ids in asdict(fold).items()} for name, fold in folds.items()}
+
+
+def check_folder(folder: StudyFolder, record: Mapping[str, Any], folds: Mapping[str, Fold]) -> None:
+    """Refuse a folder that holds another study, or files of the user's that this one would overwrite."""
+    if folder.record_path.exists():
+        old, new = folder.record()["fingerprint"], record["fingerprint"]
+        changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+        if changed:
+            listed = "the arms" if "the arms" in changed else ", ".join(changed)
+            raise InputError(
+                f"{folder.root} holds a study that differs in {listed}. Give another --output_dir, "
+                "or resume it with its own command."
+            )
+    else:
+        ours = (folder.predictions_path, folder.metrics_path, folder.report_path, folder.root / "arms")
+        if taken := [path.name for path in ours if path.exists()]:
+            raise InputError(f"{folder.root} already holds {', '.join(taken)}. Give another --output_dir.")
+    if folder.splits_path.exists() and not _same_splits(folder, folds):
+        raise InputError(
+            f"{folder.splits_path} differs from this study's. Give it as --splits, with a new --output_dir."
+        )
+
+
+def open_study(folder: StudyFolder, record: Mapping[str, Any], folds: Mapping[str, Fold]) -> None:
+    """Write the record and the splits. A resumed study keeps the versions that it began with."""
+    began_with = {"versions": folder.record()["versions"]} if folder.record_path.exists() else {}
+    write_json(folder.record_path, {**record, **began_with})
+    write_json(folder.splits_path, splits_json(folds))
+
+
+def _same_splits(folder: StudyFolder, folds: Mapping[str, Fold]) -> bool:
+    try:
+        stored = {
+            name: {side: sorted(ids) for side, ids in fold.items()}
+            for name, fold in read_json(folder.splits_path).items()
+        }
+    except (ValueError, TypeError, AttributeError):
+        return False
+    return stored == splits_json(folds)
+
+
+def _shown_settings(arm: Arm) -> dict[str, Any]:
+    schemas = declared_settings(arm.config)
+    hidden = _INCIDENTAL | {name for name, schema in schemas.items() if schema.get("format") == "path"}
+    return {name: value for name, value in arm.settings.items() if name not in hidden}
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()

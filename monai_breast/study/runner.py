@@ -1,0 +1,138 @@
+"""Running a study: every arm on every fold, then the report. It knows no network and no paper."""
+
+import gc
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from monai.utils import set_determinism
+from tqdm import tqdm
+
+from monai_breast.data.files import read_json, write_csv, write_json
+from monai_breast.data.manifest import Manifest
+from monai_breast.data.splits import Fold
+from monai_breast.data.study_folder import PREDICTION_COLUMNS, StudyFolder
+from monai_breast.engines.hardware import reusing_memory
+from monai_breast.errors import InputError, input_error_behind
+from monai_breast.reports.study_report import write_report
+from monai_breast.study.arms import Arm, make_arms
+from monai_breast.study.invocation import calling_config
+from monai_breast.study.monitor import FoldMonitor, study_bar
+from monai_breast.study.record import check_folder, open_study, study_record
+from monai_breast.study.tracking import Tracker
+
+logger = logging.getLogger(__name__)
+
+
+def run_study(one_fold: bool = False) -> None:
+    """Run or resume the study that the calling config describes. It is the `_target_` of `run` and `fit`.
+
+    Args:
+        one_fold: Whether to train only the fold that the `fold` setting names.
+
+    Raises:
+        SystemExit: With our message, for a fault in the input. MONAI would bury any other exception under its own.
+    """
+    try:
+        config, typed = calling_config()
+        arms = make_arms(config, typed)
+        if "fold" in typed and not one_fold:
+            raise InputError("--fold needs --run_id fit. For the number of folds, use --fold_count.")
+        folder = StudyFolder(arms[0].settings["output_dir"])
+        try:
+            folder.root.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(folder.root / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"Another run is using {folder.root}. Wait for it, or give another --output_dir."
+            ) from None
+        except OSError as error:
+            raise InputError(f"output_dir cannot be written: {error}") from error
+        with lock:
+            _Study.prepare(folder, arms).run(str(arms[0].settings["fold"]) if one_fold else None)
+    except KeyboardInterrupt:
+        raise SystemExit("Stopped. The same command resumes from the last finished epoch.") from None
+    except Exception as error:
+        if (ours := input_error_behind(error)) is None:
+            raise
+        raise SystemExit(f"Error: {ours}") from None
+
+
+@dataclass(frozen=True)
+class _Study:
+    folder: StudyFolder
+    arms: Sequence[Arm]
+    cohort: Manifest
+    folds: Mapping[str, Fold]
+    record: Mapping[str, Any]
+    tracker: Tracker
+
+    @classmethod
+    def prepare(cls, folder: StudyFolder, arms: Sequence[Arm]) -> "_Study":
+        """Check all that can be checked before training. Only then does the folder become this study's."""
+        parser = arms[0].parser()
+        cohort, folds = parser.get_parsed_content("cohort"), parser.get_parsed_content("folds")
+        record = study_record(arms, cohort, folds)
+        check_folder(folder, record, folds)
+        for arm in arms:
+            if not all(folder.result_path(arm.name, fold).exists() for fold in folds):
+                arm.parser(cohort=cohort).get_parsed_content("preflight")
+        tracker = Tracker(folder, arms[0].settings["tracking_uri"], record)
+        open_study(folder, record, folds)
+        return cls(folder, arms, cohort, folds, record, tracker)
+
+    def run(self, only_fold: str | None) -> None:
+        if only_fold not in (None, *self.folds):
+            raise InputError(f"There is no fold {only_fold}. The folds are {', '.join(self.folds)}.")
+        jobs = [(arm, fold) for arm in self.arms for fold in self.folds]
+        unfinished = [(arm, fold) for arm, fold in jobs if not self.folder.result_path(arm.name, fold).exists()]
+        due = [(arm, fold) for arm, fold in unfinished if only_fold in (None, fold)]
+        logger.info(
+            "%s: %d cases; %d of %d trainings to run.", self.tracker.name, len(self.cohort.cases), len(due), len(jobs)
+        )
+        first, *others = self.record["arms"].values()
+        shared = {name: value for name, value in first.items() if all(other[name] == value for other in others)}
+        with self.tracker.run(self.tracker.name, shared) as parent:
+            with reusing_memory(), study_bar(sum(arm.settings["max_epochs"] for arm, _ in due)) as bar:
+                for arm, fold in due:
+                    self._train(arm, fold, parent, bar)
+                    gc.collect()  # engines hold their tensors in cycles
+            if len(due) == len(unfinished):
+                self._conclude(jobs, parent)
+
+    def _train(self, arm: Arm, fold: str, parent: str, bar: tqdm) -> None:
+        path, title = self.folder.fold_path(arm.name, fold), f"{arm.name} fold {fold}"
+        bar.set_description_str(title, refresh=False)
+        write_json(path / "train.json", arm.config | arm.settings | {"fold": fold})
+        seed = arm.settings["seed"] + list(self.folds).index(fold)
+        with self.tracker.run(title, self.record["arms"][arm.name] | {"arm": arm.name, "fold": fold}, parent) as run:
+            monitor = FoldMonitor(bar, arm.settings["max_epochs"], partial(self.tracker.log, run))
+            parser = arm.parser(cohort=self.cohort, folds=self.folds, fold=fold)
+            parser.update({"fold_dir": path, "fold_seed": seed, "monitor": monitor})
+            set_determinism(seed)
+            torch.backends.cudnn.deterministic = False  # which that call turned on, at a cost in speed
+            result = parser.get_parsed_content("train_fold")
+            monitor.close()
+            self.tracker.log(
+                run, {"best_epoch": result["best_epoch"], "threshold": result["thresholds"]["probability"]}
+            )
+            write_json(self.folder.result_path(arm.name, fold), result)
+        (path / "resume.pt").unlink(missing_ok=True)
+
+    def _conclude(self, jobs: Sequence[tuple[Arm, str]], parent: str) -> None:
+        rows = (
+            {"arm": arm.name, "fold": fold, **row}
+            for arm, fold in jobs
+            for row in read_json(self.folder.result_path(arm.name, fold))["predictions"]
+        )
+        write_csv(self.folder.predictions_path, PREDICTION_COLUMNS, rows)
+        results = write_report(self.folder)
+        for arm, partitions in results.metrics().items():
+            for partition, metrics in partitions.items():
+                self.tracker.log(parent, {f"{arm}/{partition}/{name}": m["value"] for name, m in metrics.items()})
+            logger.info("%s", results.headline(arm))
+        logger.info("Report: %s", self.folder.report_path)
