@@ -32,7 +32,7 @@ def parse_slices(cell: str) -> list[int]:
         ends = [int(end) for end in match.groups() if end] if match else []
         if not ends or max(ends) > _MAX_SLICE_NUMBER:
             raise InputError(
-                f"slices {cell!r} is not a list such as '12 14 20-23'. If Excel made it a date, format the cell as text."
+                f"slices {cell!r} is not a list such as '12 14 20-23'. If it became a date, format the cell as text."
             )
         numbers.update(range(min(ends), max(ends) + 1))
     return sorted(numbers)

@@ -38,7 +38,7 @@ class PrepareBags(PrepareBatch):
 
 
 class SingleCrops(Dataset):
-    """Each crop as a bag of its own, for the per-crop baseline. A searched volume stays whole: its crops have no label."""
+    """Each crop as a bag of its own, for the per-crop baseline. A volume stays whole: its crops have no label."""
 
     def __init__(self, bags: Any) -> None:
         self.bags = bags

@@ -108,7 +108,7 @@ class KeepBest:
 
 
 class ResumePoint:
-    """Save the `state_dict` of the trainer and of each part after every epoch. Attach it after whatever changes them."""
+    """Save the `state_dict` of the trainer and each part after every epoch. Attach it after all that changes them."""
 
     def __init__(self, path: Path, parts: Mapping[str, Any]) -> None:
         self.path, self.parts = path, dict(parts)

@@ -90,12 +90,9 @@ class BAAMIL(nn.Module):
     def feature_maps(self, pairs: torch.Tensor) -> torch.Tensor:
         """From (slices, sides, height, width) to (slices, sides, features, rows, columns)."""
         pairs = pairs[:, :1] if self.fusion == "single" else pairs
-        crops = pairs.flatten(0, 1).unsqueeze(1)
-        if self.training or crops.is_cuda:
-            maps = self.encoder(crops)
-        else:
-            maps = torch.cat([self.encoder(part) for part in crops.split(max(1, _PIXELS_PER_PASS // crops[0].numel()))])
-        return maps.unflatten(0, pairs.shape[:2])
+        if self.training or pairs.is_cuda:
+            return self.encoder(pairs)
+        return torch.cat([self.encoder(part) for part in pairs.split(max(1, _PIXELS_PER_PASS // pairs[0].numel()))])
 
     def classify(self, maps: torch.Tensor, mask: torch.Tensor) -> dict[str, torch.Tensor]:
         """The part of `forward` after `feature_maps`. It is cheap, so it always runs in full precision."""

@@ -1,9 +1,12 @@
-"""Image encoders. Each takes grey pictures (n, 1, height, width) from 0 to 1, and returns feature maps."""
+"""Image encoders. Each turns grey views (n, views, height, width), from 0 to 1, into maps (n, views, features, ...)."""
 
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 from monai_breast.errors import InputError
 
@@ -11,7 +14,7 @@ _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class ImageNetInput(nn.Module):
-    """Grey to normalised RGB, channels last, which every later layer then keeps."""
+    """Grey views to one batch of normalised RGB, channels last, which every later layer then keeps."""
 
     mean: torch.Tensor
     sd: torch.Tensor
@@ -22,34 +25,43 @@ class ImageNetInput(nn.Module):
         self.register_buffer("sd", torch.tensor(_IMAGENET_SD), persistent=False)
 
     def forward(self, grey: torch.Tensor) -> torch.Tensor:
-        return ((grey.permute(0, 2, 3, 1) - self.mean) / self.sd).permute(0, 3, 1, 2)
+        return ((grey.flatten(0, 1)[..., None] - self.mean) / self.sd).permute(0, 3, 1, 2)
 
 
 class CompactEncoder(nn.Module):
-    """The four convolution blocks of the BAA-MIL paper's Table 1."""
+    """The four convolution blocks of the BAA-MIL paper's Table 1.
+
+    Args:
+        paired_dropout: Whether the views of one item lose the same channels. If each loses its own, as in the paper,
+            the difference between two breasts' features is mostly dropout noise during training.
+    """
 
     features = 256
     gains_from_cpu_bfloat16 = True
 
-    def __init__(self) -> None:
+    def __init__(self, paired_dropout: bool = True) -> None:
         super().__init__()
+        self.paired_dropout, self.dropouts = paired_dropout, (0.0, 0.1, 0.2, 0.3)
         self.input = ImageNetInput()
-        self.blocks = nn.Sequential(
-            *(
-                nn.Sequential(
-                    # BatchNorm cancels a bias, so computing its gradient would be wasted work.
-                    nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
-                    nn.BatchNorm2d(outputs),
-                    nn.SiLU(),
-                    nn.MaxPool2d(2),
-                    nn.Dropout2d(dropout),
-                )
-                for inputs, outputs, dropout in ((3, 32, 0.0), (32, 64, 0.1), (64, 128, 0.2), (128, 256, 0.3))
+        self.blocks = nn.ModuleList(
+            # BatchNorm cancels a bias, so computing its gradient would be wasted work.
+            nn.Sequential(
+                nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
+                nn.BatchNorm2d(outputs),
+                nn.SiLU(),
+                nn.MaxPool2d(2),
             )
+            for inputs, outputs in pairwise((3, 32, 64, 128, 256))
         )
 
     def forward(self, grey: torch.Tensor) -> torch.Tensor:
-        return self.blocks(self.input(grey))
+        maps, sharing = self.input(grey), grey.shape[1] if self.paired_dropout else 1
+        for block, dropout in zip(self.blocks, self.dropouts, strict=True):
+            maps = block(maps)
+            if self.training and dropout:
+                kept = functional.dropout(maps.new_ones(len(maps) // sharing, maps.shape[1], 1, 1), dropout)
+                maps = maps * kept.repeat_interleave(sharing, dim=0)
+        return maps.unflatten(0, grey.shape[:2])
 
 
 class PretrainedEncoder(nn.Module):
@@ -72,7 +84,9 @@ class PretrainedEncoder(nn.Module):
         self.input = ImageNetInput()
         source = {"file": str(weights)} if weights else None
         try:
-            self.body = timm.create_model(name, pretrained=pretrained, pretrained_cfg_overlay=source, num_classes=0)
+            self.body: Any = timm.create_model(
+                name, pretrained=pretrained, pretrained_cfg_overlay=source, num_classes=0
+            )
         except Exception as error:  # the hub client's, the file system's or timm's
             raise InputError(
                 f"The weights of {name} cannot be loaded ({error}). Offline, give their file as --encoder_weights."
@@ -87,4 +101,4 @@ class PretrainedEncoder(nn.Module):
         return self
 
     def forward(self, grey: torch.Tensor) -> torch.Tensor:
-        return self.body.forward_features(self.input(grey))
+        return self.body.forward_features(self.input(grey)).unflatten(0, grey.shape[:2])

@@ -50,10 +50,10 @@ class Chest:
             blood=draw(120, 300),
             offset=draw(-12, 12),
             lesion_side=(1 if draw() < 0.5 else -1) * malignant,
-            lesion_radius=draw(9, 15),
+            lesion_radius=draw(12, 19),
             lesion_shift=draw(-0.15, 0.15),
             lesion_z=draw(-20, 20),
-            lesion_hounsfield=draw(90, 140),
+            lesion_hounsfield=draw(115, 170),
         )
 
     def breast_centre(self, side: int, shift: float = 0.0) -> tuple[float, float]:

@@ -11,12 +11,14 @@ from monai_breast.stats.bootstrap import Estimate, bootstrap, point_metrics
 
 
 class StudyResults:
-    """Attributes:
-    record: The study's `study.json`.
-    folds: Each fold's `result.json`, by arm and fold.
-    primary: The partition that holds the study's result: `test`, or `validation` under the optimistic protocol.
-    cases: Scored cases with their `call`, by arm and partition.
-    estimates: Their metrics, by arm and partition.
+    """Predictions with their calls and bootstrapped metrics.
+
+    Attributes:
+        record: The study's `study.json`.
+        folds: Each fold's `result.json`, by arm and fold.
+        primary: The partition that holds the study's result: `test`, or `validation` under the optimistic protocol.
+        cases: Scored cases with their `call`, by arm and partition.
+        estimates: Their metrics, by arm and partition.
     """
 
     def __init__(self, folder: StudyFolder) -> None:
@@ -80,9 +82,9 @@ class StudyResults:
         }
 
     def headline(self, arm: str) -> str:
-        auroc = self.estimates[arm, self.primary]["auroc"].interval()
+        value, low, high = self.estimates[arm, self.primary]["auroc"].interval().values()
         marks = "".join(f" [{mark}]" for mark in self.record["marks"])
-        if auroc["low"] is None or auroc["high"] is None:
+        if value is None or low is None or high is None:
             return f"{arm}: no AUROC, since the held-out cases are all of one class.{marks}"
-        chance = " This does not differ from chance." if auroc["low"] <= 0.5 <= auroc["high"] else ""
-        return "{}: AUROC {value:.3f} (95% CI {low:.3f} to {high:.3f}).{}{}".format(arm, chance, marks, **auroc)
+        chance = " This does not differ from chance." if low <= 0.5 <= high else ""
+        return f"{arm}: AUROC {value:.3f} (95% CI {low:.3f} to {high:.3f}).{chance}{marks}"

@@ -43,8 +43,8 @@ def bilateral_grad_cam(network: BAAMIL, bag: torch.Tensor) -> dict[str, Any]:
 class ExplainBags:
     """Draws a fold's highest-scoring malignant case and its worst prediction, so that failures are shown too."""
 
-    def __init__(self, network: BAAMIL, synthetic: bool = False) -> None:
-        self.network, self.synthetic = network, synthetic
+    def __init__(self, network: BAAMIL, mirrored: bool = True, synthetic: bool = False) -> None:
+        self.network, self.mirrored, self.synthetic = network, mirrored, synthetic
 
     def __call__(self, dataset: Any, probability: np.ndarray, folder: Path) -> list[dict[str, str]]:
         label = np.array([case["label"] for case in dataset.data])
@@ -81,6 +81,7 @@ class ExplainBags:
 
         crops = case["image"][top].numpy()
         titles = [*(_SIDE_NAMES[side] for side in sides), *(f"Grad-CAM {side}" for side in sides)]
+        titles[1] += ", mirrored" * self.mirrored
         titles.append(f"{sides[0]} \N{MINUS SIGN} mirrored {sides[1]}")
         for panel, crop, title in zip(panels, crops[[0, 1, 0, 1, 0]], titles, strict=True):
             panel.imshow(crop, cmap="gray", vmin=0, vmax=255)
@@ -88,7 +89,7 @@ class ExplainBags:
             panel.set_axis_off()
         for panel, heat in zip(panels[2:4], maps, strict=True):
             panel.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.65 * heat)
-        difference = maps[0] - maps[1][:, ::-1]
+        difference = maps[0] - (maps[1] if self.mirrored else maps[1][:, ::-1])
         panels[4].imshow(difference, cmap="bwr", vmin=-0.6, vmax=0.6, alpha=0.75 * np.abs(difference))
         if self.synthetic:
             figure.text(0.99, 0.04, "synthetic", color="firebrick", ha="right")

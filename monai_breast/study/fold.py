@@ -14,12 +14,15 @@ from monai_breast.data.files import replacing
 from monai_breast.data.manifest import Case
 from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
+from monai_breast.errors import InputError
 from monai_breast.stats.metrics import balanced_threshold
+from monai_breast.study.monitor import FoldMonitor
 
 
 def train_fold(
     *,
     folder: Path,
+    monitor: FoldMonitor | None,
     network: nn.Module,
     trainer: Trainer,
     evaluator: Evaluator,
@@ -36,6 +39,7 @@ def train_fold(
 
     Args:
         folder: The fold's own.
+        monitor: The runner's progress bar and tracking.
         network: The one that the trainer and the evaluator share.
         trainer: With `best` and `resume` among its handlers.
         evaluator: With `scores` as its key metric.
@@ -50,6 +54,9 @@ def train_fold(
     """
     if threshold_from not in ("validation", "train"):
         raise ValueError(f"A threshold comes from 'validation' or 'train', never from {threshold_from!r}.")
+    if monitor is None:
+        raise InputError("A fold is trained through the runner: use --run_id fit.")
+    monitor.attach(trainer)
     resume.restore()
     if len(best.history) < trainer.state.max_epochs and not best.exhausted:
         trainer.run()

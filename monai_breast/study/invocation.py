@@ -18,7 +18,7 @@ def calling_config() -> tuple[dict[str, Any], set[str]]:
     if parser is None:
         raise InputError("A study starts from a config: python -m monai.bundle run --config_file .../train.json")
     commands = (frame.f_locals for frame in _callers() if frame.f_globals.get("__name__") == "monai.bundle.scripts")
-    overrides = next((names["override"] for names in commands if "override" in names), {})
+    overrides: dict[str, Any] = next((names["override"] for names in commands if "override" in names), {})
     return deepcopy(parser.get()), {name.replace("#", "::") for name in overrides}
 
 

@@ -18,7 +18,7 @@ def preview(
     bundle: str, manifest: Path, output: Path, overlays: Sequence[Path], overrides: Mapping[str, Any]
 ) -> list[str]:
     """Write `index.html` and `preview.csv`, and return the problems of the cases that could not be shown."""
-    arm = _first_arm(bundle, overlays, {**overrides, "manifest": str(manifest)})
+    arm = first_arm(bundle, overlays, {**overrides, "manifest": str(manifest)})
     parser = arm.parser()
     parser["cohort::labelled"] = False
     cohort = parser.get_parsed_content("cohort")
@@ -37,7 +37,7 @@ def preview(
     return write_preview(output, cases, shown, synthetic=cohort.synthetic)
 
 
-def _first_arm(bundle: str, overlays: Sequence[Path], overrides: Mapping[str, Any]) -> Arm:
+def first_arm(bundle: str, overlays: Sequence[Path], overrides: Mapping[str, Any]) -> Arm:
     configs = bundle_path(bundle) / "configs"
     files = [configs / "train.json", *(path if path.exists() else configs / path for path in overlays)]
     parser = ConfigParser()

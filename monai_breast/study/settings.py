@@ -70,7 +70,8 @@ def check_names(config: dict[str, Any]) -> None:
 def _arguments(target: Any) -> set[str] | None:
     """The keywords that a callable takes, following `**kwargs` up its base classes; None if any will do."""
     names: set[str] = set()
-    for function in [base.__init__ for base in target.__mro__[:-1]] if inspect.isclass(target) else [target]:
+    bases: Any = getattr(target, "__mro__", ())[:-1]
+    for function in [base.__init__ for base in bases] or [target]:
         try:
             parameters = inspect.signature(function).parameters
         except (TypeError, ValueError):  # built into the interpreter

@@ -18,20 +18,26 @@ from monai_breast.transforms.upright import Upright
 
 
 class BilateralCrop(Transform):
-    """Crop both breasts, anterior up and unmirrored. The patient's right comes first wherever a header says.
+    """Crop both breasts, anterior up. The patient's right comes first wherever a header says.
 
     Args:
         size: Side of each crop, in pixels.
         method: `anatomical`, or `paper` for the recipe of the paper's section 2.7.
         window: Width and level that turn Hounsfield units into grey levels.
+        mirror: Whether to flip the second crop, so that a symmetric patient gives two equal crops.
     """
 
     def __init__(
-        self, size: int = 224, method: str = "anatomical", window: Sequence[float] = SOFT_TISSUE_WINDOW
+        self,
+        size: int = 224,
+        method: str = "anatomical",
+        window: Sequence[float] = SOFT_TISSUE_WINDOW,
+        mirror: bool = True,
     ) -> None:
         if method not in ("anatomical", "paper"):
             raise InputError(f"The crop method is 'anatomical' or 'paper', not {method!r}.")
-        self.size, self.method, self.window = size, method, (float(window[0]), float(window[1]))
+        self.size, self.method, self.mirror = size, method, mirror
+        self.window = (float(window[0]), float(window[1]))
 
     def __call__(self, data: Slice | NdarrayOrTensor) -> torch.Tensor:
         """Crops of shape (2, size, size), 8-bit.
@@ -49,8 +55,7 @@ class BilateralCrop(Transform):
             boxes = paper_boxes(picture)
         else:
             upright = one.upright or Upright.from_anatomy(one.torso)
-            if one.torso.arms.any():
-                grey[cv2.resize(one.torso.arms.view(np.uint8), grey.shape[::-1]) > 0] = np.percentile(grey, 10)
+            grey = one.torso.without_clutter(grey)
             picture = upright.apply(grey)
             boxes = anatomical_boxes(upright.apply(one.torso.mask), picture.shape)
         records = [
@@ -58,7 +63,8 @@ class BilateralCrop(Transform):
             | dict(zip(("x0", "y0", "x1", "y1"), upright.stored_box(box, picture.shape), strict=True))
             for side, box in zip("RL" if upright.source == "header" else "AB", boxes, strict=True)
         ]
-        return np.stack([self._resized(picture[y0:y1, x0:x1]) for x0, y0, x1, y1 in boxes]), records
+        first, second = (self._resized(picture[y0:y1, x0:x1]) for x0, y0, x1, y1 in boxes)
+        return np.stack([first, second[:, ::-1] if self.mirror else second]), records
 
     def _resized(self, crop: np.ndarray) -> np.ndarray:
         interpolation = cv2.INTER_AREA if min(crop.shape) > self.size else cv2.INTER_LINEAR
@@ -79,9 +85,10 @@ class BilateralCropd(MapTransform):
         size: int = 224,
         method: str = "anatomical",
         window: Sequence[float] = SOFT_TISSUE_WINDOW,
+        mirror: bool = True,
     ) -> None:
         super().__init__(keys)
-        self.cropper = BilateralCrop(size, method, window)
+        self.cropper = BilateralCrop(size, method, window, mirror)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)

@@ -75,10 +75,11 @@ class KeepBreastSlicesd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
         for key in self.key_iterator(case):
-            kept = []
-            for (row, searched), slices in groupby(case[key], key=lambda one: (one.row, one.searched)):
+            kept: list[Slice] = []
+            for (row, searched), group in groupby(case[key], key=lambda one: (one.row, one.searched)):
+                slices = list(group)
                 try:
-                    kept += breast_slices(list(slices), self.spacing) if searched else list(slices)
+                    kept += breast_slices(slices, self.spacing) if searched else slices
                 except InputError as error:
                     raise InputError(f"row {row}: {error}") from error
             case[key] = kept

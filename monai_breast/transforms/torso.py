@@ -1,13 +1,12 @@
 """Finding the torso on an axial CT slice, at any display window. The constants are our own."""
 
-import math
 from dataclasses import dataclass
-from itertools import combinations, islice
 
 import cv2
 import numpy as np
 
 from monai_breast.errors import InputError
+from monai_breast.transforms.clutter import find_arms, find_objects
 from monai_breast.transforms.morphology import bounds, closed, components, dilated, filled, hull, largest, opened
 
 SOFT_TISSUE_WINDOW = (400.0, 40.0)  # width and level, in Hounsfield units
@@ -15,7 +14,6 @@ _WORKING_SIZE = 256
 _ABOVE_BLACK = 12  # fat is about 38 in the soft-tissue window
 _DENSE = 150  # just above muscle there
 _LUNG_WINDOW_OTSU = 95  # Otsu's threshold is over 100 in lung windows, and under 90 in others
-_MAX_NOTCHES = 8
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,21 @@ class Torso:
         grey: The smoothed picture.
         mask: The trunk with its lungs and breasts, without table, covers or arms.
         lungs: The air inside it.
-        arms: Limbs that touch the trunk.
+        clutter: Arms, covers and table.
     """
 
     grey: np.ndarray
     mask: np.ndarray
     lungs: np.ndarray
-    arms: np.ndarray
+    clutter: np.ndarray
+
+    def without_clutter(self, picture: np.ndarray) -> np.ndarray:
+        """The same slice at any size and window, with its clutter turned to air."""
+        if not self.clutter.any():
+            return picture
+        clutter = dilated(self.clutter, 2) & ~self.mask
+        air = np.median(cv2.resize(picture, clutter.shape[::-1])[~self.mask])
+        return np.where(cv2.resize(clutter.view(np.uint8), picture.shape[::-1]) > 0, np.uint8(air), picture)
 
 
 def apply_window(hounsfield: np.ndarray, window: tuple[float, float]) -> np.ndarray:
@@ -65,10 +71,11 @@ def find_torso(grey: np.ndarray) -> Torso:
     if not 0.02 < mask.mean() < 0.995 or np.ptp(small) < 32:
         raise InputError("no torso was found. Give an axial chest CT slice, in Hounsfield units or a display window.")
     lungs = opened(mask & ~tissue, 1)
-    arms = _find_arms(
+    arms = find_arms(
         mask, lungs, bone=small >= max(np.percentile(small[mask], 97), np.median(small[mask & tissue]) + 15)
     )
-    return Torso(small, largest(mask & ~arms), lungs & ~arms, arms)
+    mask = largest(mask & ~arms)
+    return Torso(small, mask, lungs & mask, arms | find_objects(tissue & ~dilated(mask, 1), dense=small > _DENSE))
 
 
 def _air_threshold(grey: np.ndarray) -> float:
@@ -103,35 +110,3 @@ def _porous_tissue(fragments: np.ndarray, trunk: np.ndarray) -> np.ndarray:
         if 0.2 < fragments[part].mean() < 0.9 and (dilated(part, 4) & trunk).any():
             found |= dilated(part, 6) & closed(part | trunk, 6)
     return found
-
-
-def _find_arms(mask: np.ndarray, lungs: np.ndarray, bone: np.ndarray) -> np.ndarray:
-    """Parts that lie beyond two notches of the outline.
-
-    So does a breast. An arm either hangs by a very thin neck, or sits at an end of the long axis around a bone.
-    """
-    x0, y0, x1, y1 = bounds(mask)
-    long_axis, depth = int(y1 - y0 > x1 - x0), min(x1 - x0, y1 - y0)
-    arms = np.zeros_like(mask)
-    for start, end in sorted(combinations(_notches(mask), 2), key=lambda pair: math.dist(*pair)):
-        if math.dist(start, end) > 0.6 * depth:
-            break
-        neck = np.abs(np.subtract(end, start))
-        cut = cv2.line(np.zeros(mask.shape, np.uint8), start, end, (1,), 2) > 0
-        for part in islice(components(mask & ~cut, min_area=0.01 * mask.sum()), 1, None):
-            if part.sum() > 0.2 * mask.sum() or lungs[part].mean() > 0.15 or arms[part].any():
-                continue
-            at_an_end = neck[long_axis] < 0.5 * neck[1 - long_axis]
-            has_bone = bone[part & ~dilated(cut, 4)].sum() > 0.02 * part.sum()
-            if part.sum() > 4 * (neck**2).sum() or (at_an_end and has_bone):
-                arms |= part
-    return arms
-
-
-def _notches(mask: np.ndarray) -> list[tuple[int, int]]:
-    """The innermost point (x, y) of each bay between a mask and its convex hull."""
-    whole = hull(mask)
-    inland = cv2.distanceTransform(whole.view(np.uint8), cv2.DIST_L2, 3)
-    bays = islice(components(whole & ~mask, min_area=12), _MAX_NOTCHES)
-    peaks = (cv2.minMaxLoc(inland, bay.view(np.uint8)) for bay in bays)
-    return [(x, y) for _, distance, _, (x, y) in peaks if distance >= 4]

@@ -1,0 +1,40 @@
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from monai_breast.phantoms.chest_ct import write_cohort
+from tests.studies import run_small
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "MONAI_BREAST_TEST_DATA" not in os.environ:
+        pytest.skip("MONAI_BREAST_TEST_DATA does not name the folder of public data")
+    return Path(os.environ["MONAI_BREAST_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def real_dicom(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real_dicom")
+    for archive in (real_data / "ct").glob("*.tar.xz"):
+        with tarfile.open(archive) as opened:
+            opened.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """Sixteen phantom patients. Tests that change it copy it first."""
+    return write_cohort(tmp_path_factory.mktemp("cohort"), patients=16, size=128)
+
+
+@pytest.fixture(scope="session")
+def study(manifest, tmp_path_factory):
+    """A finished study with the settings of `run_small`. Tests that change it copy it first."""
+    return run_small(manifest, tmp_path_factory.mktemp("study"))

@@ -1,0 +1,38 @@
+"""Running small studies through MONAI, and reading what they leave."""
+
+import json
+
+import monai.bundle
+import pandas as pd
+import torch
+
+from monai_breast.bundle_paths import bundle_path
+
+CONFIGS = bundle_path("baa_mil") / "configs"
+SMALL = {"image_size": 32, "max_epochs": 3, "fold_count": 2, "batch_size": 4, "device": "cpu"}
+
+
+def run_small(manifest, folder, overlays=(), **settings):
+    files = [str(CONFIGS / name) for name in ("train.json", *overlays)]
+    monai.bundle.run(config_file=files, manifest=str(manifest), output_dir=str(folder), **SMALL | settings)
+    return folder
+
+
+def load(path):
+    return json.loads(path.read_text())
+
+
+def result(folder, fold=0, arm="baa_mil"):
+    return load(folder / f"arms/{arm}/fold_{fold}/result.json")
+
+
+def weights(folder, fold=0, arm="baa_mil"):
+    return torch.load(folder / f"arms/{arm}/fold_{fold}/model.pt")
+
+
+def predictions(folder):
+    return pd.read_csv(folder / "predictions.csv", dtype={"fold": str, "case_id": str, "patient_id": str})
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)

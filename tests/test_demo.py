@@ -1,0 +1,23 @@
+import subprocess
+import sys
+
+import cv2
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from tests.studies import CONFIGS, load
+
+
+def test_the_readme_command_finds_masses_that_mean_intensity_does_not(tmp_path):
+    command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", CONFIGS / "train.json"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["runs"]
+    study = tmp_path / "runs/baa_mil_synthetic"
+    assert load(study / "metrics.json")["baa_mil"]["test"]["auroc"]["value"] >= 0.85
+
+    (manifest,) = study.glob("phantom/*/manifest.csv")
+    slices = pd.read_csv(manifest)
+    slices["mean"] = [cv2.imread(str(manifest.parent / name)).mean() for name in slices["image"]]
+    patients = slices.groupby("patient_id")[["label", "mean"]].mean()
+    assert len(patients) >= 80
+    assert 0.3 < roc_auc_score(patients["label"], patients["mean"]) < 0.7
