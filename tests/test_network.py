@@ -88,17 +88,20 @@ def test_paired_dropout_gives_equal_sides_equal_features(bags):
     assert not torch.allclose(*CompactEncoder(paired_dropout=False)(twins).unbind(1))
 
 
-@pytest.mark.parametrize(("searched", "labelled"), [(False, 12), (True, 2)])
-def test_only_a_volumes_most_suspicious_slices_take_its_label(searched, labelled):
-    output = network().eval()(torch.rand(1, 12, 2, 32, 32))
+@pytest.mark.parametrize(("searched", "labelled"), [(False, [12, 0]), (True, [0, 1])])
+def test_no_slice_of_a_volume_takes_its_label(searched, labelled):
+    output = network()(torch.rand(1, 12, 2, 32, 32))
     loss = BagLoss()(output, {"label": torch.tensor([1]), "searched": torch.tensor([searched])})
-    pushed = torch.autograd.grad(loss, output["slice_logits"])[0][0, :, 0, 1].nonzero().flatten()
-    assert set(pushed.tolist()) == set(output["slice_probability"][0].topk(labelled).indices.tolist())
+    gradients = torch.autograd.grad(loss, [output["slice_logits"], output["summary_logits"]])
+    assert [gradient[..., 1].count_nonzero() for gradient in gradients] == labelled
 
 
-def test_training_keeps_few_slices_of_a_volume_and_all_chosen_ones():
-    output = network()(torch.rand(2, 20, 2, 32, 32), searched=torch.tensor([True, False]))
-    assert output["mask"].sum(dim=1).tolist() == [6, 20]
+def test_training_keeps_a_volumes_asymmetric_slice_and_all_chosen_ones():
+    volumes = torch.rand(2, 20, 1, 32, 32).repeat(1, 1, 2, 1, 1)
+    volumes[0, 17, 0, 8:16, 8:16] = 1
+    kept = network()(volumes, searched=torch.tensor([True, False]))["mask"]
+    assert kept.sum(dim=1).tolist() == [8, 20]
+    assert kept[0, 17]
 
 
 def test_class_weights():

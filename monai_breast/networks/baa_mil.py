@@ -43,7 +43,7 @@ class BAAMIL(nn.Module):
         descriptor_size: int = 256,
         attention_size: int = 128,
         dropout: float = 0.4,
-        searched_slices: int = 6,
+        searched_slices: int = 8,
     ) -> None:
         super().__init__()
         for name, value, valid in (
@@ -73,18 +73,19 @@ class BAAMIL(nn.Module):
         Args:
             bags: Shape (cases, slices, sides, height, width).
             mask: Shape (cases, slices); False marks padding, which never reaches the encoder or its BatchNorm.
-            searched: Shape (cases,); True for whole volumes. In training, such a bag is first scored without
-                gradients and cut down to its most suspicious slices, which bounds time and memory.
+            searched: Shape (cases,); True for whole volumes. In training, such a bag is first encoded without
+                gradients and cut down to its most distinct slices, which bounds time and memory.
 
         Returns:
             By case: `probability`, both read-outs as `probability_slices` and `probability_case_head`, and
             `case_logits`. By slice: `attention`, `slice_probability`, `slice_logits` and the `mask` that was used.
+            `summary_logits` are the slice head's for the maximum of each feature over a bag.
             The per-crop baseline has no case head, and its `slice_logits` have one entry for each side.
         """
         if mask is None:
             mask = torch.ones(bags.shape[:2], dtype=torch.bool, device=bags.device)
         if self.training and searched is not None:
-            mask = self._most_suspicious(bags, mask, searched)
+            mask = self._most_distinct(bags, mask, searched)
         return self.classify(self.feature_maps(bags[mask]), mask)
 
     def feature_maps(self, pairs: torch.Tensor) -> torch.Tensor:
@@ -97,9 +98,8 @@ class BAAMIL(nn.Module):
     def classify(self, maps: torch.Tensor, mask: torch.Tensor) -> dict[str, torch.Tensor]:
         """The part of `forward` after `feature_maps`. It is cheap, so it always runs in full precision."""
         with torch.autocast(maps.device.type, enabled=False):
-            valid = self.descriptor(self._fuse(maps.float().mean(dim=(-2, -1))))
-            slices = valid.new_zeros((*mask.shape, *valid.shape[1:]))
-            slices[mask] = valid
+            features = self._fuse(maps)
+            slices = _padded(self.descriptor(features), mask, 0.0)
             slice_logits = self.slice_head(slices)
             slice_probability = slice_logits.softmax(-1)[..., 1].mean(dim=2)
             scores = self.attention(slices[:, :, 0]) if self.attention else torch.zeros_like(slice_probability)
@@ -111,6 +111,8 @@ class BAAMIL(nn.Module):
                 "slice_probability": slice_probability,
                 "probability": (attention * slice_probability).sum(dim=1).clamp(0, 1),
             }
+            summary = _padded(features, mask, -torch.inf).amax(dim=(1, 2))
+            output["summary_logits"] = self.slice_head(self.descriptor(summary))
             if self.case_head is not None:
                 output["case_logits"] = self.case_head((attention[..., None] * slices[:, :, 0]).sum(dim=1))
                 output["probability_slices"] = output["probability"]
@@ -118,21 +120,41 @@ class BAAMIL(nn.Module):
                 output["probability"] = output[f"probability_{self.readout}"]
             return output
 
-    def _fuse(self, sides: torch.Tensor) -> torch.Tensor:
-        """From (slices, sides, features) to (slices, 1, features); the baseline keeps its sides apart."""
+    def _fuse(self, maps: torch.Tensor) -> torch.Tensor:
+        """From feature maps to (slices, 1, features); the baseline keeps its sides apart."""
+        sides = maps.float().mean(dim=(-2, -1))
         if self.fusion == "none":
             return sides
         mean = sides.mean(dim=1, keepdim=True)
         return torch.cat([mean, (sides[:, :1] - sides[:, 1:]).abs()], dim=-1) if self.fusion == "asymmetry" else mean
 
     @torch.no_grad()
-    def _most_suspicious(self, bags: torch.Tensor, mask: torch.Tensor, searched: torch.Tensor) -> torch.Tensor:
+    def _most_distinct(self, bags: torch.Tensor, mask: torch.Tensor, searched: torch.Tensor) -> torch.Tensor:
+        """Greedily pick the slices that add most to the bag's feature maxima.
+
+        Picking by probability instead never starts to learn: an untrained network prefers the same healthy slices.
+        """
         long = searched & (mask.sum(dim=1) > self.searched_slices)
         if not long.any():
             return mask
         self.eval()
-        suspicion = self(bags[long], mask[long])["slice_probability"].masked_fill(~mask[long], -1)
+        features = self._fuse(self.feature_maps(bags[mask & long[:, None]])).flatten(1)
         self.train()
+        features = features.chunk(2, dim=1)[1] if self.fusion == "asymmetry" else features
+        unused, cases = mask[long], torch.arange(int(long.sum()), device=mask.device)
+        reached = _padded(features, unused, torch.inf).amin(dim=1, keepdim=True)
+        features = _padded(features, unused, 0.0)
+        for _ in range(self.searched_slices):
+            best = (features - reached).relu().sum(dim=-1).masked_fill(~unused, -1).argmax(dim=1)
+            unused[cases, best] = False
+            reached = torch.maximum(reached, features[cases, best, None])
         kept = mask.clone()
-        kept[long] = torch.zeros_like(mask[long]).scatter(1, suspicion.topk(self.searched_slices).indices, True)
+        kept[long] &= ~unused
         return kept
+
+
+def _padded(valid: torch.Tensor, mask: torch.Tensor, fill: float) -> torch.Tensor:
+    """Spread one entry for each True of `mask` over its shape."""
+    padded = valid.new_full((*mask.shape, *valid.shape[1:]), fill)
+    padded[mask] = valid
+    return padded

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from monai_breast.errors import InputError
+from monai_breast.networks.pooled_norm import norm_silu_pool
 
 _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -28,6 +29,16 @@ class ImageNetInput(nn.Module):
         return ((grey.flatten(0, 1)[..., None] - self.mean) / self.sd).permute(0, 3, 1, 2)
 
 
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)  # BatchNorm would cancel a bias
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        return norm_silu_pool(self.conv(maps), self.norm)
+
+
 class CompactEncoder(nn.Module):
     """The four convolution blocks of the BAA-MIL paper's Table 1.
 
@@ -43,16 +54,7 @@ class CompactEncoder(nn.Module):
         super().__init__()
         self.paired_dropout, self.dropouts = paired_dropout, (0.0, 0.1, 0.2, 0.3)
         self.input = ImageNetInput()
-        self.blocks = nn.ModuleList(
-            # BatchNorm cancels a bias, so computing its gradient would be wasted work.
-            nn.Sequential(
-                nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
-                nn.BatchNorm2d(outputs),
-                nn.SiLU(),
-                nn.MaxPool2d(2),
-            )
-            for inputs, outputs in pairwise((3, 32, 64, 128, 256))
-        )
+        self.blocks = nn.ModuleList(_Block(inputs, outputs) for inputs, outputs in pairwise((3, 32, 64, 128, 256)))
 
     def forward(self, grey: torch.Tensor) -> torch.Tensor:
         maps, sharing = self.input(grey), grey.shape[1] if self.paired_dropout else 1
