@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from torch.nn import functional
 
 from monai_breast.data.files import replacing
@@ -48,7 +47,7 @@ class ExplainBags:
 
     def __call__(self, dataset: Any, probability: np.ndarray, folder: Path) -> list[dict[str, str]]:
         label = np.array([case["label"] for case in dataset.data])
-        chosen = {int(np.argmax(label + probability)): "Highest-scoring malignant case"} if label.any() else {}
+        chosen = {int(np.argmax(2 * label + probability)): "Highest-scoring malignant case"} if label.any() else {}
         chosen.setdefault(int(np.argmax(np.abs(label - probability))), "Worst prediction")
         figures = []
         for number, (index, title) in enumerate(chosen.items()):
@@ -75,9 +74,8 @@ class ExplainBags:
         bars.plot(places, found["slice_probability"], "k.", label="Probability")
         ticks = places[:: max(1, -(-len(places) // 8))]
         bars.set_xticks(ticks, [str(numbers[place]) for place in ticks])
-        bars.set(xlabel="Slice", ylim=(0, 1.05))
+        bars.set(xlabel="Slice", ylim=(0, 1.05), yticks=(0, 0.5, 1))
         bars.set_title("Attention (bars), probability (dots)", fontsize="medium")
-        bars.yaxis.set_major_locator(MaxNLocator(2))
 
         crops = case["image"][top].numpy()
         titles = [*(_SIDE_NAMES[side] for side in sides), *(f"Grad-CAM {side}" for side in sides)]
