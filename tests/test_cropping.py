@@ -149,6 +149,23 @@ def test_chosen_slices_are_instance_numbers(volume, tmp_path):
     assert "no slice 3. Its slices are 46 to 50" in refusal(tmp_path, slices=[3])
 
 
+def test_a_folder_of_a_few_slices_was_chosen_by_hand(volume, tmp_path):
+    case = prepare(write_series(tmp_path, volume[1][98:103], range(5)))
+    assert (len(case["image"]), case["image_searched"]) == (5, False)
+
+
+def test_a_nifti_conversion_is_recognised_as_the_same_pixels(tmp_path):
+    nibabel.save(nibabel.Nifti1Image(SLICE[::-1].T[..., None], np.diag([-1.6, 1.6, 1, 1])), tmp_path / "a.nii")
+    dicom = prepare(save(ct_slice(SLICE), tmp_path / "a"))
+    assert prepare(tmp_path / "a.nii")["image_digests"] == dicom["image_digests"]
+
+
+def test_an_identity_affine_is_not_believed(volume, tmp_path):
+    nibabel.save(nibabel.Nifti1Image(volume[1][90:110].T, np.eye(4)), tmp_path / "a.nii")
+    assert "no orientation" in refusal(tmp_path / "a.nii")
+    assert prepare(tmp_path / "a.nii", slices=[11])["image_crops"][0]["anterior"] == "top"
+
+
 def test_other_scans_are_refused(volume, tmp_path):
     abdomen = write_series(tmp_path / "abdomen", volume[1][:50:4], volume[0][:50:4], PixelSpacing=[3.3, 3.3])
     assert "no lungs" in refusal(abdomen)

@@ -113,7 +113,11 @@ def test_only_requested_columns_are_kept(folder):
 
 
 def test_a_patient_cannot_be_both_external_and_not(folder):
-    rows = [[*ROWS[0], "case_id", "cohort"], ["p", 1, "a.png", "x", "External 1"], ["p", 1, "b.png", "y", "main"]]
+    rows = [
+        [*ROWS[0], "case_id", "cohort"],
+        ["p", 1, "a.png", "x", "External 1"],
+        ["p", 1, "b.png", "y", "Non-external"],
+    ]
     with pytest.raises(InputError, match="row 3: the patient is both external and not"):
         read(folder, rows)
 

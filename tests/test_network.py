@@ -96,11 +96,11 @@ def test_no_slice_of_a_volume_takes_its_label(searched, labelled):
     assert [gradient[..., 1].count_nonzero() for gradient in gradients] == labelled
 
 
-def test_training_keeps_a_volumes_asymmetric_slice_and_all_chosen_ones():
+def test_training_keeps_a_volumes_asymmetric_slice_and_bounds_every_bag():
     volumes = torch.rand(2, 20, 1, 32, 32).repeat(1, 1, 2, 1, 1)
     volumes[0, 17, 0, 8:16, 8:16] = 1
     kept = network()(volumes, searched=torch.tensor([True, False]))["mask"]
-    assert kept.sum(dim=1).tolist() == [8, 20]
+    assert kept.sum(dim=1).tolist() == [8, 8]
     assert kept[0, 17]
 
 

@@ -72,7 +72,7 @@ def test_only_training_patients_images_change_the_model(side, study, own_manifes
 def test_a_killed_study_resumes_to_the_unbroken_one(manifest, tmp_path):
     settings, broken = {"max_epochs": 12, "patience": 12}, tmp_path / "broken"
     flags = [f"--{name}={value}" for name, value in (SMALL | settings).items()]
-    command = [sys.executable, "-m", "monai.bundle", "run", f"--config_file={CONFIGS / 'train.json'}", *flags]
+    command = [sys.executable, "-m", "monai.bundle", "run", f"--config_file={[str(CONFIGS / 'train.json')]}", *flags]
     saved = broken / "arms/baa_mil/fold_1/resume.pt"
     with subprocess.Popen([*command, f"--manifest={manifest}", f"--output_dir={broken}"]) as process:
         while not saved.exists() and process.poll() is None:
@@ -134,6 +134,7 @@ def test_the_papers_arms_share_folds_and_are_compared(manifest, tmp_path):
     assert list(load(tmp_path / "metrics.json")) == arms
     assert (table.groupby(["fold", "partition", "case_id"])["probability"].nunique() == len(arms)).all()
     assert "baa_mil \N{MINUS SIGN} baseline_scratch" in (tmp_path / "report.html").read_text()
+    assert "torch.optim.Adam (baseline_scratch)" in (tmp_path / "report.html").read_text()
     assert len(list((tmp_path / "cache").iterdir())) == 16  # each case was cropped once
     assert load(tmp_path / "arms/baseline_scratch/fold_0/train.json")["optimizer"]["_target_"] == "torch.optim.Adam"
 
@@ -168,6 +169,23 @@ def test_volumes_an_external_cohort_and_awkward_text_leak_nothing(tmp_path, caps
     assert not any(b"Plantedid" in content for content in public)
     everything = public + [path.read_bytes() for path in study.rglob("*") if path.is_file()]
     assert not any(secret in content for content in everything for secret in (b"Plantedname", BIRTH_DATE.encode()))
+
+
+def test_choosing_slices_for_the_cancers_alone_is_refused(tmp_path):
+    lines = ["patient_id,label,image,slices"]
+    for index in range(8):
+        chest, positions = Chest.random(index, index % 2), np.arange(-20, 20, 5)
+        write_series(tmp_path / str(index), [chest.slice(z, 64) for z in positions], positions)
+        lines.append(f"{index},{index % 2},{index},{'4-6' if index % 2 else ''}")
+    (tmp_path / "m.csv").write_text("\n".join(lines))
+    with pytest.raises(SystemExit, match="0 of 4 malignant cases and 4 of 4 others are whole volumes"):
+        run_small(tmp_path / "m.csv", tmp_path / "study")
+
+
+def test_a_folder_in_which_no_epoch_finished_takes_corrected_settings(manifest, tmp_path):
+    with pytest.raises(SystemExit, match="diverged"):
+        run_small(manifest, tmp_path, learning_rate=1e30, seed=1)
+    assert result(run_small(manifest, tmp_path, run_id="fit", max_epochs=1))["best_epoch"] == 1
 
 
 def test_real_files_run_to_a_report(real_data, real_dicom, tmp_path):

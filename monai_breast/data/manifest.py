@@ -1,5 +1,6 @@
 """The manifest: a user's sheet, checked and turned into cases."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -88,7 +89,9 @@ def read_manifest(
                 problems.append((number, str(error)))
         if "patient_id" in row:
             cohort = plain_name(row.get("cohort", ""))
-            row["external"] = "external" in cohort or cohort in map(plain_name, map(str, external_cohorts))
+            row["external"] = bool(re.search("(?<!non)(?<!not)external", cohort)) or cohort in map(
+                plain_name, map(str, external_cohorts)
+            )
             bags[row.get("case_id", row["patient_id"])].append(row)
 
     rows = sorted((row for bag in bags.values() for row in bag), key=lambda row: row["row"])

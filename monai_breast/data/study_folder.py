@@ -45,6 +45,10 @@ class StudyFolder:
         """Written last, so a fold is finished exactly when this exists."""
         return self.fold_path(arm, fold) / "result.json"
 
+    def has_trained(self) -> bool:
+        """Whether any epoch has finished. Until then, other settings may take the folder over."""
+        return any(any(self.root.glob(f"arms/*/*/{name}")) for name in ("resume.pt", "result.json"))
+
     def record(self) -> dict[str, Any]:
         if not self.record_path.is_file():
             raise InputError(f"{self.root} is not a study folder: it has no study.json.")

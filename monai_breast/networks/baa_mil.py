@@ -6,7 +6,8 @@ from torch import nn
 from monai_breast.errors import InputError
 
 FUSIONS = ("asymmetry", "mean", "single", "none")
-_PIXELS_PER_PASS = 8 * 224 * 224  # without gradients, smaller passes stay in the CPU's cache
+# Evaluation goes in passes, which bound memory and stay in a CPU's cache.
+_CPU_PASS_PIXELS, _GPU_PASS_PIXELS = 8 * 224**2, 128 * 224**2
 
 
 class GatedAttention(nn.Module):
@@ -30,7 +31,7 @@ class BAAMIL(nn.Module):
             `single` sees only the first side; `none` is the per-crop baseline, with one linear head and no pooling.
         pooling: `attention` or `mean`, across slices.
         readout: Which output is `probability`: `slices` (their weighted probabilities) or `case_head`.
-        searched_slices: How many slices of a searched volume a training step keeps; see `forward`.
+        training_slices: Most slices of one bag in a training step, which bounds its time and memory.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class BAAMIL(nn.Module):
         descriptor_size: int = 256,
         attention_size: int = 128,
         dropout: float = 0.4,
-        searched_slices: int = 8,
+        training_slices: int = 8,
     ) -> None:
         super().__init__()
         for name, value, valid in (
@@ -53,7 +54,7 @@ class BAAMIL(nn.Module):
         ):
             if value not in valid:
                 raise InputError(f"{name} is one of {', '.join(valid)}, not {value!r}.")
-        self.encoder, self.fusion, self.readout, self.searched_slices = encoder, fusion, readout, searched_slices
+        self.encoder, self.fusion, self.readout, self.training_slices = encoder, fusion, readout, training_slices
         features: int = encoder.features  # type: ignore[assignment]
         per_crop = fusion == "none"
         size = features if per_crop else descriptor_size
@@ -74,7 +75,7 @@ class BAAMIL(nn.Module):
             bags: Shape (cases, slices, sides, height, width).
             mask: Shape (cases, slices); False marks padding, which never reaches the encoder or its BatchNorm.
             searched: Shape (cases,); True for whole volumes. In training, such a bag is first encoded without
-                gradients and cut down to its most distinct slices, which bounds time and memory.
+                gradients and cut down to its most distinct slices. Long bags of chosen slices are sampled instead.
 
         Returns:
             By case: `probability`, both read-outs as `probability_slices` and `probability_case_head`, and
@@ -85,15 +86,16 @@ class BAAMIL(nn.Module):
         if mask is None:
             mask = torch.ones(bags.shape[:2], dtype=torch.bool, device=bags.device)
         if self.training and searched is not None:
-            mask = self._most_distinct(bags, mask, searched)
+            mask = self._sampled(self._most_distinct(bags, mask, searched))
         return self.classify(self.feature_maps(bags[mask]), mask)
 
     def feature_maps(self, pairs: torch.Tensor) -> torch.Tensor:
         """From (slices, sides, height, width) to (slices, sides, features, rows, columns)."""
         pairs = pairs[:, :1] if self.fusion == "single" else pairs
-        if self.training or pairs.is_cuda:
+        if self.training:
             return self.encoder(pairs)
-        return torch.cat([self.encoder(part) for part in pairs.split(max(1, _PIXELS_PER_PASS // pairs[0].numel()))])
+        pixels = _CPU_PASS_PIXELS if pairs.is_cpu else _GPU_PASS_PIXELS
+        return torch.cat([self.encoder(part) for part in pairs.split(max(1, pixels // pairs[0].numel()))])
 
     def classify(self, maps: torch.Tensor, mask: torch.Tensor) -> dict[str, torch.Tensor]:
         """The part of `forward` after `feature_maps`. It is cheap, so it always runs in full precision."""
@@ -128,13 +130,19 @@ class BAAMIL(nn.Module):
         mean = sides.mean(dim=1, keepdim=True)
         return torch.cat([mean, (sides[:, :1] - sides[:, 1:]).abs()], dim=-1) if self.fusion == "asymmetry" else mean
 
+    def _sampled(self, mask: torch.Tensor) -> torch.Tensor:
+        if mask.sum(dim=1).max() <= self.training_slices:
+            return mask
+        drawn = (torch.rand(mask.shape, device=mask.device) + mask).topk(self.training_slices).indices
+        return mask & torch.zeros_like(mask).scatter(1, drawn, True)
+
     @torch.no_grad()
     def _most_distinct(self, bags: torch.Tensor, mask: torch.Tensor, searched: torch.Tensor) -> torch.Tensor:
         """Greedily pick the slices that add most to the bag's feature maxima.
 
         Picking by probability instead never starts to learn: an untrained network prefers the same healthy slices.
         """
-        long = searched & (mask.sum(dim=1) > self.searched_slices)
+        long = searched & (mask.sum(dim=1) > self.training_slices)
         if not long.any():
             return mask
         self.eval()
@@ -144,7 +152,7 @@ class BAAMIL(nn.Module):
         unused, cases = mask[long], torch.arange(int(long.sum()), device=mask.device)
         reached = _padded(features, unused, torch.inf).amin(dim=1, keepdim=True)
         features = _padded(features, unused, 0.0)
-        for _ in range(self.searched_slices):
+        for _ in range(self.training_slices):
             best = (features - reached).relu().sum(dim=-1).masked_fill(~unused, -1).argmax(dim=1)
             unused[cases, best] = False
             reached = torch.maximum(reached, features[cases, best, None])

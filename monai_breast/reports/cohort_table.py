@@ -31,7 +31,8 @@ def _covariate_rows(name: str, text: pd.Series, groups: Sequence[pd.Index]) -> l
     known = ~text.str.lower().isin(_MISSING)
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     values = sorted(set(text[known]))
-    if numbers[known].notna().all() and len(values) > 6:
+    if numbers.nunique() > 6 and numbers[known].notna().mean() > 0.7:
+        known = numbers.notna()  # a word among numbers, such as "unknown", counts as missing
         quartiles = (numbers[group].quantile([0.5, 0.25, 0.75]) for group in groups)
         rows = [[f"{name}, median (quartiles)", *("{:.4g} ({:.4g} to {:.4g})".format(*three) for three in quartiles)]]
     elif len(values) > _MAX_CATEGORIES:

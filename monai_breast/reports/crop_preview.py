@@ -21,11 +21,12 @@ _SIGNATURE = "monai-breast preview"
 
 @dataclass(frozen=True)
 class CasePreview:
-    """One PNG for each slice, two records for each slice, and the files that were left out."""
+    """One PNG for each slice, two records for each slice, the files left out, and whether it is a volume."""
 
     pictures: list[bytes]
     crops: list[dict[str, Any]]
     skipped: list[tuple[str, str]]
+    searched: bool
 
 
 def preview_case(slices: Sequence[Slice], cropped: Mapping[str, Any], window: tuple[float, float]) -> CasePreview:
@@ -42,7 +43,9 @@ def preview_case(slices: Sequence[Slice], cropped: Mapping[str, Any], window: tu
         bars = [np.full((len(pair[0]), 4, 3), colour, dtype=np.uint8) for colour in _COLOURS]
         picture = np.hstack([panels[0], bars[0], panels[1], bars[1], panels[2]])
         pictures.append(cv2.imencode(".png", picture)[1].tobytes())
-    return CasePreview(pictures, records, sorted({file for one in slices for file in one.skipped}))
+    return CasePreview(
+        pictures, records, sorted({file for one in slices for file in one.skipped}), cropped["image_searched"]
+    )
 
 
 def write_preview(
@@ -65,7 +68,13 @@ def write_preview(
             (pictures / (name := f"case{number}_{index}.png")).write_bytes(picture)
             figures.append({"src": f"{pictures.name}/{name}", "crops": preview.crops[2 * index : 2 * index + 2]})
         shown.append(
-            {"id": case["case_id"], "rows": describe_rows(case["rows"]), "figures": figures, "skipped": preview.skipped}
+            {
+                "id": case["case_id"],
+                "rows": describe_rows(case["rows"]),
+                "figures": figures,
+                "skipped": preview.skipped,
+                "searched": preview.searched,
+            }
         )
         rows += [{"case_id": case["case_id"], **crop} for crop in preview.crops]
     write_csv(folder / "preview.csv", _COLUMNS, rows)

@@ -45,9 +45,10 @@ class StudyResults:
 
     def metrics(self) -> dict[str, dict[str, dict[str, dict[str, Any]]]]:
         """The content of `metrics.json`. Each figure carries the study's marks, so that none is quoted without them."""
-        note = {"note": ", ".join(self.record["marks"])} if self.record["marks"] else {}
         metrics: dict[str, dict[str, Any]] = {arm: {} for arm in self.arms}
         for (arm, partition), estimates in self.estimates.items():
+            marks = self.record["marks"] + ["these cases chose the checkpoint"] * (partition == "validation")
+            note = {"note": ", ".join(marks)} if marks else {}
             metrics[arm][partition] = {name: estimate.interval() | note for name, estimate in estimates.items()}
         return metrics
 

@@ -89,6 +89,8 @@ class ExplainBags:
             panel.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.65 * heat)
         difference = maps[0] - (maps[1] if self.mirrored else maps[1][:, ::-1])
         panels[4].imshow(difference, cmap="bwr", vmin=-0.6, vmax=0.6, alpha=0.75 * np.abs(difference))
+        key = "Grad-CAM runs from clear (none) through red to yellow (most)" if maps.any() else "Grad-CAM is zero"
+        figure.text(0.62, 0.06, key, ha="center", color="dimgrey")
         if self.synthetic:
             figure.text(0.99, 0.04, "synthetic", color="firebrick", ha="right")
         return figure

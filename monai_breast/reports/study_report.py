@@ -39,6 +39,7 @@ def write_report(folder: StudyFolder) -> StudyResults:
         folder.report_path,
         "study.html",
         record=results.record,
+        scored=cases[results.arms[0]],
         replicates=f"{REPLICATES:,}",
         headlines=[results.headline(arm) for arm in results.arms],
         pooled=_table(primary, _MAIN),
@@ -97,9 +98,9 @@ def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: 
 def _settings_table(arms: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """One row a setting. Where the arms differ, each value is listed with its arms."""
     rows = []
-    for name in next(iter(arms.values())):
+    for name in dict.fromkeys(name for settings in arms.values() for name in settings):
         users: dict[str, list[str]] = {}
         for arm, settings in arms.items():
-            users.setdefault(str(settings[name]), []).append(arm)
+            users.setdefault(str(settings.get(name, "as in train.json")), []).append(arm)
         rows.append([name, "; ".join(v if len(users) == 1 else f"{v} ({', '.join(own)})" for v, own in users.items())])
     return {"columns": ["Value"], "rows": rows}

@@ -13,16 +13,28 @@ from monai_breast.errors import InputError, refuse_all
 from monai_breast.study.settings import check_names, read_json_words, references, resolve_settings
 
 logger = logging.getLogger(__name__)
-_DATASETS = {"train": "train", "validate": "validation"}  # each group's dataset, and the partition that it must read
+# The wiring on which the folds, and the report's account of them, depend.
+_PINNED = {
+    "train::dataset::data": "$@partitions['train']",
+    "validate::dataset::data": "$@partitions['validation']",
+    "partitions": "$@folds[str(@fold)].partition(@cohort.cases)",
+    "cohort::shuffle_labels": "@shuffle_labels",
+    "folds::protocol": "@protocol",
+    "folds::count": "@fold_count",
+    "folds::validation_share": "@validation_share",
+    "folds::seed": "@seed",
+    "train_fold::threshold_from": "$'train' if @protocol == 'optimistic' else 'validation'",
+}
 
 
 @dataclass(frozen=True)
 class Arm:
-    """One arm's checked config, and the resolved values of its settings."""
+    """One arm's checked config, the resolved values of its settings, and what it or the command line overrode."""
 
     name: str
     config: dict[str, Any]
     settings: dict[str, Any]
+    overrides: dict[str, Any]
 
     def parser(self, **values: Any) -> ConfigParser:
         """A fresh parser in which some ids have ready-made values."""
@@ -31,6 +43,8 @@ class Arm:
 
 def make_arms(config: dict[str, Any], from_command_line: Collection[str] = ()) -> list[Arm]:
     """Check a config, and apply each of its `arms`."""
+    if "save_execute_config" in config:  # which MONAI's option adds
+        raise InputError("Leave out --tracking: a study logs to MLflow by itself. For a server, use --tracking_uri.")
     read_json_words(config)
     check_names(config)
     arms = config["arms"]
@@ -56,13 +70,16 @@ def _arm(
             parser[place] = deepcopy(value)
         except (KeyError, IndexError, ValueError):
             problems.append(f"{place!r} is not in the config.")
-    for group, partition in _DATASETS.items():
-        if parser.get(f"{group}::dataset::data") != f"$@partitions['{partition}']":
-            problems.append(f"{group}#dataset#data would bypass the folds. Use --manifest and --splits.")
+    problems += [
+        f"changing {place.replace('::', '#')} would bypass the folds or their record. Use the study's settings."
+        for place, wiring in _PINNED.items()
+        if parser.get(place) != wiring
+    ]
     refuse_all(f"Arm {name!r}", problems)
     if overrides:
         check_names(parser.get() | {"arms": config["arms"]})
-    return Arm(name, parser.get(), resolve_settings(ConfigParser(deepcopy(parser.get()))))
+    changed = {place.replace("#", "::"): parser.get(place) for place in (*sorted(typed), *overrides) if place in parser}
+    return Arm(name, parser.get(), resolve_settings(ConfigParser(deepcopy(parser.get()))), changed)
 
 
 def _reach(config: Mapping[str, Any], names: set[str]) -> set[str]:

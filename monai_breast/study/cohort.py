@@ -1,5 +1,6 @@
 """A study's cases, and the checks on their images that come before any training."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from scipy.stats import fisher_exact
 from tqdm import tqdm
 
 from monai_breast.data.files import content_digest
@@ -67,19 +69,37 @@ def attempt(function: Callable[[], Result]) -> Result | InputError:
         return InputError(str(ours))  # without the traceback, whose frames hold the pixels
 
 
-def check_images(dataset: Any, digests_key: str = "image_digests") -> None:
-    """Prepare every case, and list all that cannot be read, with all pixels that two patients share."""
+def check_images(dataset: Any, key: str = "image") -> None:
+    """Prepare every case. List all that cannot be read and all pixels that two patients share, then check selection."""
     cases: Sequence[dict[str, Any]] = dataset.data
+
+    def facts(index: int) -> tuple[dict[str, int], bool]:
+        case = dataset[index]
+        return case[f"{key}_digests"], case.get(f"{key}_searched", False)
+
     owners: dict[str, tuple[str, int]] = {}
-    problems: dict[str, None] = {}
-    prepared = in_threads(lambda index: attempt(lambda: dataset[index][digests_key]), len(cases), "Preparing images")
-    for case, digests in zip(cases, prepared, strict=True):
-        if isinstance(digests, InputError):
-            problems |= dict.fromkeys(str(digests).split("\n  "))
+    problems: set[str] = set()
+    searched = np.zeros((2, 2), dtype=int)  # by label, then by whether the case is a whole volume
+    prepared = in_threads(lambda index: attempt(lambda: facts(index)), len(cases), "Preparing images")
+    for case, found in zip(cases, prepared, strict=True):
+        if isinstance(found, InputError):
+            problems.update(str(found).split("\n  "))
             continue
-        for digest, row in digests.items():
+        searched[case["label"], int(found[1])] += not case["external"]
+        for digest, row in found[0].items():
             patient, first_row = owners.setdefault(digest, (case["patient_id"], row))
             if patient != case["patient_id"]:
                 both = f"patients {case['patient_id']!r} and {patient!r} (row {first_row})"
-                problems[f"row {row}: {both} have the same pixels, which would leak. Correct or remove one."] = None
-    refuse_all("Images", list(problems))
+                problems.add(f"row {row}: {both} have the same pixels, which would leak. Correct or remove one.")
+    refuse_all("Images", sorted(problems, key=lambda line: ([*map(int, re.findall(r"^row (\d+)", line))], line)))
+    _check_selection(searched)
+
+
+def _check_selection(searched: np.ndarray) -> None:
+    """Choosing slices for the cancers alone is natural, and lets a network score perfectly without seeing any."""
+    totals = searched.sum(axis=1)
+    if np.ptp(searched[:, 1] / totals) > 0.2 and fisher_exact(searched).pvalue < 0.05:
+        raise InputError(
+            f"{searched[1, 1]} of {totals[1]} malignant cases and {searched[0, 1]} of {totals[0]} others are whole "
+            "volumes, and the rest chosen slices. That alone gives the label away. Choose slices for all, or for none."
+        )

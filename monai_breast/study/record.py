@@ -2,20 +2,22 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from monai_breast import __version__
-from monai_breast.data.files import read_json, write_json
+from monai_breast.data.files import content_digest, read_json, write_json
 from monai_breast.data.manifest import Manifest
 from monai_breast.data.splits import Fold
 from monai_breast.data.study_folder import FORMAT_VERSION, StudyFolder
 from monai_breast.errors import InputError
 from monai_breast.reports.cohort_table import cohort_table
 from monai_breast.study.arms import Arm
-from monai_breast.study.settings import declared_settings
+from monai_breast.study.settings import declared_settings, walk
 
 # These change no result, or do so only through the cases and splits, which are fingerprinted themselves.
 _INCIDENTAL = {"_meta_", "bundle_root", "dataset_dir", "device", "num_workers", "output_dir", "tracking_uri", "fold"}
@@ -39,7 +41,7 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
         "context": meta.get("report_context", ""),
         "marks": [mark for mark, applies in marks.items() if applies],
         "seed": settings["seed"],
-        "arms": {arm.name: _shown_settings(arm) for arm in arms},
+        "arms": {arm.name: _shown_settings(arm, cohort.synthetic) for arm in arms},
         "folds": list(folds),
         "cohort": cohort_table(cohort),
         "versions": {"monai-breast": __version__} | {name: version(name) for name in _LIBRARIES},
@@ -59,12 +61,14 @@ def splits_json(folds: Mapping[str, Fold]) -> dict[str, dict[str, list[str]]]:
     return {name: {side: sorted(ids) for side, ids in asdict(fold).items()} for name, fold in folds.items()}
 
 
-def check_folder(folder: StudyFolder, record: Mapping[str, Any], folds: Mapping[str, Fold]) -> None:
+def check_folder(folder: StudyFolder, record: Mapping[str, Any]) -> None:
     """Refuse a folder that holds another study, or files of the user's that this one would overwrite."""
+    expected_splits = {record["fingerprint"]["the splits"]}
     if folder.record_path.exists():
         old, new = folder.record()["fingerprint"], record["fingerprint"]
+        expected_splits.add(old["the splits"])
         changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-        if changed:
+        if changed and folder.has_trained():
             listed = "the arms" if "the arms" in changed else ", ".join(changed)
             raise InputError(
                 f"{folder.root} holds a study that differs in {listed}. Give another --output_dir, "
@@ -74,35 +78,41 @@ def check_folder(folder: StudyFolder, record: Mapping[str, Any], folds: Mapping[
         ours = (folder.predictions_path, folder.metrics_path, folder.report_path, folder.root / "arms")
         if taken := [path.name for path in ours if path.exists()]:
             raise InputError(f"{folder.root} already holds {', '.join(taken)}. Give another --output_dir.")
-    if folder.splits_path.exists() and not _same_splits(folder, folds):
-        raise InputError(
-            f"{folder.splits_path} differs from this study's. Give it as --splits, with a new --output_dir."
-        )
+    if folder.splits_path.exists() and _stored_splits_digest(folder) not in expected_splits:
+        raise InputError(f"{folder.splits_path} was edited. Give it as --splits, with a new --output_dir.")
 
 
 def open_study(folder: StudyFolder, record: Mapping[str, Any], folds: Mapping[str, Fold]) -> None:
     """Write the record and the splits. A resumed study keeps the versions that it began with."""
-    began_with = {"versions": folder.record()["versions"]} if folder.record_path.exists() else {}
+    began_with = {"versions": folder.record()["versions"]} if folder.has_trained() else {}
     write_json(folder.record_path, {**record, **began_with})
     write_json(folder.splits_path, splits_json(folds))
 
 
-def _same_splits(folder: StudyFolder, folds: Mapping[str, Fold]) -> bool:
+def _stored_splits_digest(folder: StudyFolder) -> str | None:
     try:
-        stored = {
-            name: {side: sorted(ids) for side, ids in fold.items()}
-            for name, fold in read_json(folder.splits_path).items()
-        }
+        stored = read_json(folder.splits_path)
+        return _digest({name: {side: sorted(ids) for side, ids in fold.items()} for name, fold in stored.items()})
     except (ValueError, TypeError, AttributeError):
-        return False
-    return stored == splits_json(folds)
+        return None
 
 
-def _shown_settings(arm: Arm) -> dict[str, Any]:
+def _shown_settings(arm: Arm, synthetic: bool) -> dict[str, Any]:
+    """Settings and nested overrides. Of the latter, text that could be a path or an id is not repeated."""
     schemas = declared_settings(arm.config)
     hidden = _INCIDENTAL | {name for name, schema in schemas.items() if schema.get("format") == "path"}
-    return {name: value for name, value in arm.settings.items() if name not in hidden}
+    hidden |= set() if synthetic else {"phantom_patients"}
+    shown = {name: value for name, value in arm.settings.items() if name not in hidden}
+    for place, value in arm.overrides.items():
+        if place.split("::")[0] not in {*hidden, *schemas, "arms"}:
+            plain = place.endswith("_target_") or not any(isinstance(part, str) for _, part in walk(value))
+            harmless = plain or (isinstance(value, str) and re.fullmatch(r"[$@][\w@:(), ]+", value))
+            shown[place.replace("::", ".")] = value if harmless else "see the fold's train.json"
+    return shown
 
 
 def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+    def by_content(value: Any) -> str:
+        return content_digest(value) if isinstance(value, Path) and value.is_file() else str(value)
+
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=by_content).encode()).hexdigest()

@@ -77,7 +77,7 @@ class _Study:
         parser = arms[0].parser()
         cohort, folds = parser.get_parsed_content("cohort"), parser.get_parsed_content("folds")
         record = study_record(arms, cohort, folds)
-        check_folder(folder, record, folds)
+        check_folder(folder, record)
         for arm in arms:
             if not all(folder.result_path(arm.name, fold).exists() for fold in folds):
                 arm.parser(cohort=cohort).get_parsed_content("preflight")
@@ -95,7 +95,7 @@ class _Study:
             "%s: %d cases; %d of %d trainings to run.", self.tracker.name, len(self.cohort.cases), len(due), len(jobs)
         )
         first, *others = self.record["arms"].values()
-        shared = {name: value for name, value in first.items() if all(other[name] == value for other in others)}
+        shared = {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
         with self.tracker.run(self.tracker.name, shared) as parent:
             with reusing_memory(), study_bar(sum(arm.settings["max_epochs"] for arm, _ in due)) as bar:
                 for arm, fold in due:
@@ -107,7 +107,7 @@ class _Study:
     def _train(self, arm: Arm, fold: str, parent: str, bar: tqdm) -> None:
         path, title = self.folder.fold_path(arm.name, fold), f"{arm.name} fold {fold}"
         bar.set_description_str(title, refresh=False)
-        write_json(path / "train.json", arm.config | arm.settings | {"fold": fold})
+        write_json(path / "train.json", arm.config | arm.settings | {"fold": fold, "tracking_uri": None})
         seed = arm.settings["seed"] + list(self.folds).index(fold)
         with self.tracker.run(title, self.record["arms"][arm.name] | {"arm": arm.name, "fold": fold}, parent) as run:
             monitor = FoldMonitor(bar, arm.settings["max_epochs"], partial(self.tracker.log, run))

@@ -62,23 +62,30 @@ def check_names(config: dict[str, Any]) -> None:
             if target is None:
                 problems.append(f"{place}: there is no {part['_target_']}.")
             elif (taken := _arguments(target)) is not None:
-                unknown = component.resolve_args().keys() - taken
-                problems += [f"{place} has no argument {name!r}. {suggest(name, taken)}" for name in sorted(unknown)]
+                problems += _argument_problems(place, component.resolve_args(), taken)
     refuse_all("Settings", [problem.replace("::", "#") for problem in problems])
 
 
-def _arguments(target: Any) -> set[str] | None:
-    """The keywords that a callable takes, following `**kwargs` up its base classes; None if any will do."""
-    names: set[str] = set()
+def _argument_problems(place: str, given: Mapping[str, Any], taken: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in given.items():
+        if name not in taken:
+            yield f"{place} has no argument {name!r}. {suggest(name, taken)}"
+        elif isinstance(taken[name], int | float) and isinstance(value, str) and not value.startswith(("$", "@")):
+            yield f"{place}::{name} takes a value such as {taken[name]!r}, not {value!r}."
+
+
+def _arguments(target: Any) -> dict[str, Any] | None:
+    """A callable's keywords with their defaults, following `**kwargs` up its base classes; None if any will do."""
+    defaults: dict[str, Any] = {}
     bases: Any = getattr(target, "__mro__", ())[:-1]
     for function in [base.__init__ for base in bases] or [target]:
         try:
             parameters = inspect.signature(function).parameters
         except (TypeError, ValueError):  # built into the interpreter
             return None
-        names |= parameters.keys() - {"self", "kwargs"}
+        defaults = {name: one.default for name, one in parameters.items() if name not in ("self", "kwargs")} | defaults
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-            return names
+            return defaults
     return None
 
 
@@ -88,8 +95,8 @@ def resolve_settings(parser: ConfigParser) -> dict[str, Any]:
     for name, schema in declared_settings(parser.get()).items():
         value = parser.get_parsed_content(name)
         value = list(value) if isinstance(value, tuple) else str(value) if isinstance(value, Path) else value
-        if isinstance(value, str) and schema.get("items", {}).get("type") == "string":
-            value = [part.strip() for part in value.split(",")]
+        if schema.get("items") == {"type": "string"} and isinstance(value, str | int | list):
+            value = [str(part).strip() for part in (value if isinstance(value, list) else str(value).split(","))]
         if schema.get("type") == "integer" and isinstance(value, float) and value.is_integer():
             value = int(value)
         is_path = schema.get("format") == "path"

@@ -29,7 +29,7 @@ class Tracker:
         self.ids: dict[str, str] = read_json(self.ids_path) if self.ids_path.exists() else {}
         self.tags = {"bundle": record["bundle"]} | dict.fromkeys(record["marks"], "true")
         self.name = " ".join([record["bundle"], *(f"({mark})" for mark in record["marks"])])
-        self.store = hashlib.sha256((uri or "").encode()).hexdigest()[:8]  # a URI may hold a password
+        self.store = hashlib.sha256(f"{uri}{record['fingerprint']}".encode()).hexdigest()[:8]  # URIs hold passwords
         artifacts = None if uri else (folder.root / "mlruns").as_uri()
         try:
             self.client = MlflowClient(uri or f"sqlite:///{quote((folder.root / 'mlflow.db').as_posix(), safe='/: ')}")

@@ -13,6 +13,7 @@ import numpy as np
 from monai.transforms import MapTransform
 
 from monai_breast.data.images import Geometry, Image, read_image
+from monai_breast.data.images.image import AIR_HU
 from monai_breast.errors import InputError
 from monai_breast.transforms.torso import SOFT_TISSUE_WINDOW, Torso, apply_window, find_torso
 from monai_breast.transforms.upright import Upright
@@ -20,6 +21,7 @@ from monai_breast.transforms.upright import Upright
 logger = logging.getLogger(__name__)
 _CT_MODALITIES = (None, "", "CT", "OT", "SC")  # screen captures are "other"
 _AXIAL_COSINE = 0.7
+_MOST_CHOSEN = 7  # a stack no longer than the paper's bags was chosen by hand
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +59,9 @@ class Slice:
         return find_torso(self.grey())
 
     def digest(self) -> str:
-        """Equal for equal pixels, whatever their file format."""
-        return hashlib.sha256(np.ascontiguousarray(self.pixels, dtype=np.float32).data).hexdigest()
+        """Equal for equal pixels, whatever their file format and whichever way its header has them stored."""
+        pixels = (self.upright or Upright()).apply(np.maximum(self.pixels, np.float32(AIR_HU), dtype=np.float32))
+        return hashlib.sha256(pixels.data).hexdigest()
 
 
 class LoadSlicesd(MapTransform):
@@ -95,10 +98,10 @@ def _load(path: Path, row: int, chosen: Sequence[int] | None, series: str | None
         reasons = Counter(reason for _, reason in image.skipped)
         logger.info("Row %d: left out %s.", row, ", ".join(f"{count} x {reason}" for reason, count in reasons.items()))
     pixels, geometry = image.pixels, image.geometry
-    if not image.hounsfield and (pixels.min() < 0 or pixels.max() >= 256):
+    if not image.hounsfield and (pixels.min() < 0 or not 32 <= pixels.max() < 256):
         raise InputError(
             f"{path.name} runs from {pixels.min():.4g} to {pixels.max():.4g}, which is neither Hounsfield units "
-            "(air is -1000) nor grey levels from 0 to 255. Convert it again from DICOM."
+            "(air is -1000) nor grey levels from 0 to 255. Export it again from DICOM."
         )
     upright = Upright.from_header(geometry.column_step, geometry.row_step) if geometry else None
     if anterior and (upright is None or upright.anterior != anterior):
@@ -113,7 +116,7 @@ def _load(path: Path, row: int, chosen: Sequence[int] | None, series: str | None
             file=image.files[index].name,
             z=float(geometry.origins[index, 2]) if geometry else None,
             pixel_area=float(np.linalg.norm(np.cross(geometry.column_step, geometry.row_step))) if geometry else None,
-            searched=len(pixels) > 1 and not chosen,
+            searched=len(pixels) > _MOST_CHOSEN and not chosen,
             skipped=image.skipped,
         )
         for index in _indices(image, chosen)

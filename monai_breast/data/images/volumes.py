@@ -25,7 +25,8 @@ def read_nifti(path: Path) -> Image:
         raise InputError("this NIfTI file holds no image.")
     header, shape = volume.header, _three_axes(volume.shape)
     to_lps = None
-    if header["sform_code"] or header["qform_code"]:
+    # Home-made conversions write the identity for "unknown". Believing it would put the back in front.
+    if (header["sform_code"] or header["qform_code"]) and not np.array_equal(volume.affine, np.eye(4)):
         to_lps = np.diag([-1, -1, 1]) @ volume.affine[:3] * _MILLIMETRES.get(header.get_xyzt_units()[0], 1.0)
     return _image(path, np.asanyarray(volume.dataobj).reshape(shape), to_lps)
 
