@@ -80,7 +80,7 @@ def _find_frames(files: list[Path]) -> tuple[list[Frame], list[tuple[str, str]]]
         if dataset is None:
             skipped.append((path.name, "not DICOM"))
         elif "PixelData" not in dataset:
-            kind = dataset.file_meta.get("MediaStorageSOPClassUID") or dataset.get("SOPClassUID")
+            kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
             if "Image Storage" in getattr(kind, "name", ""):
                 raise InputError(f"{path.name} is cut short, before its pixels. Export it again.")
             skipped.append((path.name, "not an image"))
