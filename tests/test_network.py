@@ -159,13 +159,24 @@ def test_the_baseline_trains_on_single_crops():
     ]
 
 
+class Brightness(torch.nn.Module):
+    features = 1
+
+    def forward(self, grey):
+        return torch.nn.functional.avg_pool2d(grey, 4)[:, :, None]
+
+
+def test_grad_cam_of_mirrored_crops_leaves_out_what_both_sides_share():
+    model, bag = BAAMIL(Brightness(), descriptor_size=2), torch.zeros(1, 2, 32, 32)
+    model.descriptor = torch.nn.Identity()
+    model.slice_head.weight.data = torch.tensor([[0.0, -5.0], [0.0, 5.0]])
+    bag[0, :, 24:, :8], bag[0, 1, 8:12, 20:24] = 1, 0.5
+    plain_maps, maps = (bilateral_grad_cam(model, bag, mirrored)["maps"] for mirrored in (False, True))
+    assert plain_maps[1, 24:, :8].max() == maps[1, 8:12, 20:24].max() == 1
+    assert not maps[:, 24:, :8].any()
+
+
 def test_grad_cam_points_at_what_the_network_responds_to():
-    class Brightness(torch.nn.Module):
-        features = 1
-
-        def forward(self, grey):
-            return torch.nn.functional.avg_pool2d(grey, 4)[:, :, None]
-
     model, bag = BAAMIL(Brightness(), fusion="none"), torch.zeros(3, 2, 32, 32)
     model.slice_head.weight.data = torch.tensor([[-5.0], [5.0]])
     bag[2, 1, 8:12, 20:24] = 1

@@ -16,8 +16,12 @@ from monai_breast.networks.baa_mil import BAAMIL
 _SIDE_NAMES = {"R": "Right breast", "L": "Left breast", "A": "Side A", "B": "Side B"}
 
 
-def bilateral_grad_cam(network: BAAMIL, bag: torch.Tensor) -> dict[str, Any]:
+def bilateral_grad_cam(network: BAAMIL, bag: torch.Tensor, mirrored: bool = False) -> dict[str, Any]:
     """Explain one bag of shape (slices, 2, height, width), with values from 0 to 1.
+
+    The asymmetry descriptor gives the sides opposite weights, so plain Grad-CAM lights up what they share. If the crops
+    are `mirrored` to match, each side's map instead counts only its excess over the other, in channels that raise the
+    score.
 
     Returns:
         Each slice's `attention` and `slice_probability`; the index of the `top` slice, by attention and then by
@@ -33,7 +37,10 @@ def bilateral_grad_cam(network: BAAMIL, bag: torch.Tensor) -> dict[str, Any]:
         top = int(np.lexsort((probability, attention))[-1])
         logits = output["slice_logits"][0, top]
         (gradient,) = torch.autograd.grad((logits[:, 1] - logits[:, 0]).sum(), features)
-    evidence = (gradient[top].mean(dim=(-2, -1), keepdim=True) * features[top].detach()).sum(dim=1).relu()
+    weights, activations = gradient[top].mean(dim=(-2, -1), keepdim=True), features[top].detach()
+    if mirrored and network.fusion == "asymmetry":
+        weights, activations = weights.relu(), activations - activations.amin(dim=0)
+    evidence = (weights * activations).sum(dim=1).relu()
     maps = functional.interpolate(evidence[None], bag.shape[-2:], mode="bilinear")[0].cpu().numpy()
     maps = np.pad(maps, ((0, 2 - len(maps)), (0, 0), (0, 0)))  # the one-sided ablation never sees side B
     return {"attention": attention, "slice_probability": probability, "top": top, "maps": maps / max(maps.max(), 1e-12)}
@@ -61,7 +68,7 @@ class ExplainBags:
 
     def _draw(self, case: Mapping[str, Any]) -> Figure:
         bag = case["image"].to(next(self.network.parameters()).device) / 255
-        found = bilateral_grad_cam(self.network, bag)
+        found = bilateral_grad_cam(self.network, bag, self.mirrored)
         top, maps = found["top"], found["maps"]
         numbers = [crop["slice"] for crop in case["image_crops"][::2]]
         sides = [crop["side"] for crop in case["image_crops"][2 * top : 2 * top + 2]]
