@@ -5,14 +5,17 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A fault in a user's files or settings. The message gives the cause and the remedy."""
+    """A fault in a user's files or settings. Each argument is one line, which gives a cause and its remedy."""
+
+    def __str__(self) -> str:
+        return "\n  ".join(self.args)
 
 
 def refuse_all(subject: str, problems: Sequence[str]) -> None:
     """Raise one error that lists every problem, if there are any."""
     if problems:
         count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
-        raise InputError("\n  ".join([f"{subject}: {count}", *problems]))
+        raise InputError(f"{subject}: {count}", *problems)
 
 
 def input_error_behind(error: BaseException) -> InputError | None:

@@ -16,6 +16,7 @@ from monai_breast.errors import InputError, refuse_all, suggest
 
 Case = dict[str, Any]
 _COMMON_COLUMNS = ("patient_id", "label", "case_id", "cohort", "synthetic")
+_SAYS_EXTERNAL = re.compile("(?<!non)(?<!not)external")
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def read_manifest(
         **dict.fromkeys(layout.files, partial(_existing_path, path.absolute().parent)),
         **layout.options,
     }
+    named_external = {plain_name(str(name)) for name in external_cohorts}
     problems: list[tuple[int, str]] = []
     bags: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for number, cells in sheet.rows.items():
@@ -89,9 +91,7 @@ def read_manifest(
                 problems.append((number, str(error)))
         if "patient_id" in row:
             cohort = plain_name(row.get("cohort", ""))
-            row["external"] = bool(re.search("(?<!non)(?<!not)external", cohort)) or cohort in map(
-                plain_name, map(str, external_cohorts)
-            )
+            row["external"] = cohort in named_external or bool(_SAYS_EXTERNAL.search(cohort))
             bags[row.get("case_id", row["patient_id"])].append(row)
 
     rows = sorted((row for bag in bags.values() for row in bag), key=lambda row: row["row"])

@@ -45,9 +45,14 @@ class StudyFolder:
         """Written last, so a fold is finished exactly when this exists."""
         return self.fold_path(arm, fold) / "result.json"
 
+    def resume_path(self, arm: str, fold: str) -> Path:
+        """Where a config's `ResumePoint` keeps an unfinished fold's last epoch."""
+        return self.fold_path(arm, fold) / "resume.pt"
+
     def has_trained(self) -> bool:
         """Whether any epoch has finished. Until then, other settings may take the folder over."""
-        return any(any(self.root.glob(f"arms/*/*/{name}")) for name in ("resume.pt", "result.json"))
+        patterns = (self.resume_path("*", "*"), self.result_path("*", "*"))
+        return any(any(self.root.glob(pattern.relative_to(self.root).as_posix())) for pattern in patterns)
 
     def record(self) -> dict[str, Any]:
         if not self.record_path.is_file():

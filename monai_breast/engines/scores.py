@@ -18,6 +18,7 @@ class CaseScores(Metric):
     """
 
     required_output_keys = None
+    by_case: dict[str, np.ndarray]
 
     def reset(self) -> None:
         self._batches: dict[str, list[torch.Tensor]] = defaultdict(list)
@@ -31,11 +32,8 @@ class CaseScores(Metric):
             if key.startswith("probability"):
                 self._batches[key].append(values)
 
-    @property
-    def by_case(self) -> dict[str, np.ndarray]:
-        return {key: torch.cat(batches).cpu().numpy() for key, batches in self._batches.items()}
-
     def compute(self) -> float:
+        self.by_case = {key: torch.cat(batches).cpu().numpy() for key, batches in self._batches.items()}
         label, probability = self.by_case["label"], self.by_case["probability"]
         if not np.isfinite(probability).all():
             raise InputError("Training diverged: the network's output is not a number. Lower --learning_rate.")

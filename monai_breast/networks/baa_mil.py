@@ -140,7 +140,7 @@ class BAAMIL(nn.Module):
     def _most_distinct(self, bags: torch.Tensor, mask: torch.Tensor, searched: torch.Tensor) -> torch.Tensor:
         """Greedily pick the slices that add most to the bag's feature maxima.
 
-        Picking by probability instead never starts to learn: an untrained network prefers the same healthy slices.
+        They are the slices that the summary, and so the slice loss, depends on most.
         """
         long = searched & (mask.sum(dim=1) > self.training_slices)
         if not long.any():

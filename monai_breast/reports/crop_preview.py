@@ -58,10 +58,11 @@ def write_preview(
     pictures.mkdir(parents=True, exist_ok=True)
     for stale in pictures.glob("case*_*.png"):
         stale.unlink()
-    shown, failed, rows = [], [], []
+    shown, rows = [], []
+    failed: list[str] = []
     for number, (case, preview) in enumerate(zip(cases, previews, strict=True)):
         if isinstance(preview, InputError):
-            failed += str(preview).split("\n  ")
+            failed += preview.args
             continue
         figures = []
         for index, picture in enumerate(preview.pictures):

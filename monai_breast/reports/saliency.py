@@ -78,7 +78,7 @@ class ExplainBags:
         bars, *panels = figure.subplots(1, 6, width_ratios=[1.5, 1, 1, 1, 1, 1])
         places = np.arange(len(numbers))
         bars.bar(places, found["attention"], color=np.where(places == top, "darkorange", "lightsteelblue"))
-        bars.plot(places, found["slice_probability"], "k.", label="Probability")
+        bars.plot(places, found["slice_probability"], "k.")
         ticks = places[:: max(1, -(-len(places) // 8))]
         bars.set_xticks(ticks, [str(numbers[place]) for place in ticks])
         bars.set(xlabel="Slice", ylim=(0, 1.05), yticks=(0, 0.5, 1))

@@ -66,7 +66,7 @@ def attempt(function: Callable[[], Result]) -> Result | InputError:
     except Exception as error:
         if (ours := input_error_behind(error)) is None:
             raise
-        return InputError(str(ours))  # without the traceback, whose frames hold the pixels
+        return InputError(*ours.args)  # without the traceback, whose frames hold the pixels
 
 
 def check_images(dataset: Any, key: str = "image") -> None:
@@ -83,10 +83,11 @@ def check_images(dataset: Any, key: str = "image") -> None:
     prepared = in_threads(lambda index: attempt(lambda: facts(index)), len(cases), "Preparing images")
     for case, found in zip(cases, prepared, strict=True):
         if isinstance(found, InputError):
-            problems.update(str(found).split("\n  "))
+            problems.update(found.args)
             continue
-        searched[case["label"], int(found[1])] += not case["external"]
-        for digest, row in found[0].items():
+        digests, is_volume = found
+        searched[case["label"], int(is_volume)] += not case["external"]
+        for digest, row in digests.items():
             patient, first_row = owners.setdefault(digest, (case["patient_id"], row))
             if patient != case["patient_id"]:
                 both = f"patients {case['patient_id']!r} and {patient!r} (row {first_row})"

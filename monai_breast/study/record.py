@@ -58,7 +58,11 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
 
 
 def splits_json(folds: Mapping[str, Fold]) -> dict[str, dict[str, list[str]]]:
-    return {name: {side: sorted(ids) for side, ids in asdict(fold).items()} for name, fold in folds.items()}
+    return _sorted_ids({name: asdict(fold) for name, fold in folds.items()})
+
+
+def _sorted_ids(splits: Mapping[str, Mapping[str, Sequence[str]]]) -> dict[str, dict[str, list[str]]]:
+    return {name: {side: sorted(ids) for side, ids in fold.items()} for name, fold in splits.items()}
 
 
 def check_folder(folder: StudyFolder, record: Mapping[str, Any]) -> None:
@@ -91,8 +95,7 @@ def open_study(folder: StudyFolder, record: Mapping[str, Any], folds: Mapping[st
 
 def _stored_splits_digest(folder: StudyFolder) -> str | None:
     try:
-        stored = read_json(folder.splits_path)
-        return _digest({name: {side: sorted(ids) for side, ids in fold.items()} for name, fold in stored.items()})
+        return _digest(_sorted_ids(read_json(folder.splits_path)))
     except (ValueError, TypeError, AttributeError):
         return None
 

@@ -121,7 +121,7 @@ class _Study:
                 run, {"best_epoch": result["best_epoch"], "threshold": result["thresholds"]["probability"]}
             )
             write_json(self.folder.result_path(arm.name, fold), result)
-        (path / "resume.pt").unlink(missing_ok=True)
+        self.folder.resume_path(arm.name, fold).unlink(missing_ok=True)
 
     def _conclude(self, jobs: Sequence[tuple[Arm, str]], parent: str) -> None:
         rows = (

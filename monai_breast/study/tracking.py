@@ -29,7 +29,8 @@ class Tracker:
         self.ids: dict[str, str] = read_json(self.ids_path) if self.ids_path.exists() else {}
         self.tags = {"bundle": record["bundle"]} | dict.fromkeys(record["marks"], "true")
         self.name = " ".join([record["bundle"], *(f"({mark})" for mark in record["marks"])])
-        self.store = hashlib.sha256(f"{uri}{record['fingerprint']}".encode()).hexdigest()[:8]  # URIs hold passwords
+        # Stored ids hold for one store and one set of settings. Both are hashed, since a URI may hold a password.
+        self.scope = hashlib.sha256(f"{uri}{record['fingerprint']}".encode()).hexdigest()[:8]
         artifacts = None if uri else (folder.root / "mlruns").as_uri()
         try:
             self.client = MlflowClient(uri or f"sqlite:///{quote((folder.root / 'mlflow.db').as_posix(), safe='/: ')}")
@@ -45,7 +46,7 @@ class Tracker:
     @contextmanager
     def run(self, name: str, params: Mapping[str, Any], parent: str | None = None) -> Iterator[str]:
         """Yield the id of the run called `name`, and close it as finished, failed or killed."""
-        key = f"{self.store}/{name}"
+        key = f"{self.scope}/{name}"
         if key not in self.ids or not self._exists(self.ids[key]):
             tags = self.tags | ({"mlflow.parentRunId": parent} if parent else {})
             self.ids[key] = self.client.create_run(self.experiment, tags=tags, run_name=name).info.run_id

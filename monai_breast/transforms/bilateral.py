@@ -103,7 +103,7 @@ class BilateralCropd(MapTransform):
                 pairs.append(pair)
                 crops += [{"slice": one.number, "row": one.row, "file": one.file, **record} for record in records]
             if problems:
-                raise InputError("\n  ".join(problems.values()))
+                raise InputError(*problems.values())
             case[key] = torch.from_numpy(np.stack(pairs))
             case[f"{key}_crops"] = crops
             case[f"{key}_searched"] = any(one.searched for one in slices)

@@ -82,7 +82,7 @@ class LoadSlicesd(MapTransform):
                 except InputError as error:
                     problems.append(f"row {row or place}: {error}")
             if problems:
-                raise InputError("\n  ".join(problems))
+                raise InputError(*problems)
             slices = [one for group in groups for one in group]
             if len(groups) > 1 and len(slices) == len(groups) and not any(options[1]):
                 slices = [replace(one, number=place) for place, one in enumerate(slices, start=1)]
