@@ -1,6 +1,7 @@
 """The one exception that users are meant to read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -24,6 +25,17 @@ def input_error_behind(error: BaseException) -> InputError | None:
     while cause is not None and not isinstance(cause, InputError):
         cause = cause.__cause__
     return cause
+
+
+@contextmanager
+def exit_on_input_error() -> Iterator[None]:
+    """End a bundle's run with our message alone. MONAI would bury any exception but `SystemExit` under its own."""
+    try:
+        yield
+    except Exception as error:
+        if (ours := error if isinstance(error, OSError) else input_error_behind(error)) is None:
+            raise
+        raise SystemExit(f"Error: {ours}") from None
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

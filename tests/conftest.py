@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from monai_breast.phantoms import mammograms
 from monai_breast.phantoms.chest_ct import write_cohort
-from tests.studies import run_small
+from tests.studies import run_small, run_small_cem
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -38,3 +39,14 @@ def manifest(tmp_path_factory):
 def study(manifest, tmp_path_factory):
     """A finished study with the settings of `run_small`. Tests that change it copy it first."""
     return run_small(manifest, tmp_path_factory.mktemp("study"))
+
+
+@pytest.fixture(scope="session")
+def cem_manifest(tmp_path_factory):
+    """Twelve phantom patients with four views each."""
+    return mammograms.write_cohort(tmp_path_factory.mktemp("mammograms"), patients=12, height=192)
+
+
+@pytest.fixture(scope="session")
+def cem_study(cem_manifest, tmp_path_factory):
+    return run_small_cem(cem_manifest, tmp_path_factory.mktemp("cem_study"))

@@ -12,10 +12,15 @@ CONFIGS = bundle_path("baa_mil") / "configs"
 SMALL = {"image_size": 32, "max_epochs": 3, "fold_count": 2, "batch_size": 4, "device": "cpu"}
 
 
-def run_small(manifest, folder, overlays=(), **settings):
-    files = [str(CONFIGS / name) for name in ("train.json", *overlays)]
+def run_small(manifest, folder, overlays=(), bundle="baa_mil", **settings):
+    files = [str(bundle_path(bundle) / "configs" / name) for name in ("train.json", *overlays)]
     monai.bundle.run(config_file=files, manifest=str(manifest), output_dir=str(folder), **SMALL | settings)
     return folder
+
+
+def run_small_cem(manifest, folder, overlays=(), **settings):
+    small = {"image_size": 64, "working_size": 96, "max_epochs": 2, "frozen_epochs": 1, "batch_size": 8}
+    return run_small(manifest, folder, overlays, "cem", **small | settings)
 
 
 def load(path):

@@ -5,6 +5,7 @@ import cv2
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from monai_breast.bundle_paths import bundle_path
 from tests.studies import CONFIGS, load
 
 
@@ -21,3 +22,10 @@ def test_the_readme_command_finds_masses_that_mean_intensity_does_not(tmp_path):
     patients = slices.groupby("patient_id")[["label", "mean"]].mean()
     assert len(patients) >= 80
     assert 0.3 < roc_auc_score(patients["label"], patients["mean"]) < 0.7
+
+
+def test_the_cem_bundle_learns_its_phantoms(tmp_path):
+    command = [sys.executable, "-m", "monai.bundle", "run", "--config_file", bundle_path("cem") / "configs/train.json"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    auroc = load(tmp_path / "runs/cem_synthetic/metrics.json")["cem"]["test"]["auroc"]
+    assert (auroc["value"] >= 0.85, auroc["note"]) == (True, "synthetic")

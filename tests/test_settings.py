@@ -2,6 +2,7 @@ import pytest
 import torch
 from monai.bundle import ConfigWorkflow
 
+from monai_breast.bundle_paths import bundle_path
 from monai_breast.study.preview import first_arm
 from tests.studies import CONFIGS, run_small
 
@@ -57,13 +58,18 @@ def test_only_the_phantom_run_is_shrunk(manifest):
     }
 
 
-def test_the_config_has_monais_training_properties(manifest, tmp_path):
-    workflow = ConfigWorkflow(str(CONFIGS / "train.json"), manifest=str(manifest), output_dir=str(tmp_path))
+@pytest.mark.parametrize(("bundle", "fixture"), [("baa_mil", "manifest"), ("cem", "cem_manifest")])
+def test_the_config_has_monais_training_properties(bundle, fixture, request, tmp_path):
+    manifest = request.getfixturevalue(fixture)
+    workflow = ConfigWorkflow(
+        str(bundle_path(bundle) / "configs/train.json"), manifest=str(manifest), output_dir=str(tmp_path)
+    )
     workflow.initialize()
     assert workflow.check_properties() == []
     assert isinstance(workflow.network_def, torch.nn.Module)
 
 
-def test_every_setting_is_documented():
+@pytest.mark.parametrize("bundle", ["baa_mil", "cem"])
+def test_every_setting_is_documented(bundle):
     page = (CONFIGS.parents[2] / "docs/settings.md").read_text()
-    assert [name for name in first_arm("baa_mil", [], {}).settings if f"`{name}`" not in page] == []
+    assert [name for name in first_arm(bundle, [], {}).settings if f"`{name}`" not in page] == []

@@ -45,3 +45,24 @@ def test_an_edited_copy_is_used_and_a_leaking_one_refused(tmp_path):
     path.write_text(json.dumps(splits))
     with pytest.raises(InputError, match=r"(?s)fold 1: .*listed twice.*fold 2: .*stranger"):
         make_folds(cases, splits_file=path)
+
+
+@given(st.integers(8, 80), st.integers(8, 80), st.integers(0, 1000))
+def test_a_holdout_is_balanced_shared_by_all_folds_and_in_none_of_them(benign, malignant, seed):
+    cases = cohort(benign, malignant)
+    folds = make_folds(cases, protocol="holdout", seed=seed).values()
+    (test,) = {fold.test for fold in folds}
+    patients = {case["patient_id"] for case in cases}
+    cancers = len({case["patient_id"] for case in cases if case["label"]} & set(test))
+    assert (cancers, len(test) - cancers) == (round(0.15 * malignant), min(cancers, benign // 3))
+    assert sorted(patient for fold in folds for patient in fold.validation) == sorted(patients - set(test))
+    assert all({*fold.train, *fold.validation, *test} == patients for fold in folds)
+
+
+@pytest.mark.parametrize(("made", "read"), [("holdout", "nested"), ("nested", "holdout")])
+def test_splits_are_read_only_under_their_own_protocol(made, read, tmp_path):
+    folds = make_folds(cohort(20, 20), protocol=made)
+    (tmp_path / "splits.json").write_text(json.dumps({name: vars(fold) for name, fold in folds.items()}))
+    assert make_folds(cohort(20, 20), protocol=made, splits_file=tmp_path / "splits.json") == folds
+    with pytest.raises(InputError, match=r"held out in several folds|the same test patients"):
+        make_folds(cohort(20, 20), protocol=read, splits_file=tmp_path / "splits.json")

@@ -25,6 +25,7 @@ def test_weighted_metrics_equal_scikit_learn_on_repeated_cases(seed):
     assert {name: values[0] for name, values in ours.items()} == pytest.approx(
         {
             "auroc": metrics.roc_auc_score(label, probability),
+            "auprc": metrics.average_precision_score(label, probability),
             "accuracy": metrics.accuracy_score(label, call),
             "balanced_accuracy": metrics.balanced_accuracy_score(label, call),
             "sensitivity": metrics.recall_score(label, call),

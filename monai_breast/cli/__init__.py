@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from monai_breast import __version__
-from monai_breast.cli import path, preview, report
+from monai_breast.cli import cdd_cesm, export, path, predict, preview, report
 from monai_breast.errors import input_error_behind
 
 
@@ -16,9 +16,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (path, preview, report):
+    for module in (path, cdd_cesm, preview, report, export, predict):
         command = commands.add_parser(
-            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+            module.__name__.rpartition(".")[2].replace("_", "-"), help=module.__doc__, description=module.__doc__
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -5,10 +5,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from monai_breast.data.sheets import plain_name
 from monai_breast.errors import InputError
 
 ANTERIOR_EDGES = ("top", "right", "bottom", "left")
 _MAX_SLICE_NUMBER = 100_000
+_VIEWS = dict.fromkeys(("cc", "lcc", "rcc", "craniocaudal"), "CC")
+_VIEWS |= dict.fromkeys(("mlo", "lmlo", "rmlo", "mediolateraloblique"), "MLO")
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,18 @@ class Layout:
     Attributes:
         files: Required columns that hold paths.
         options: Optional columns, each with the function that reads a filled cell or raises `InputError`.
+        optional_files: Optional columns that hold paths.
+        bags: Whether a case may have several rows, and is by default a patient. Otherwise each row is a case.
     """
 
     files: tuple[str, ...]
     options: Mapping[str, Callable[[str], Any]]
+    optional_files: tuple[str, ...] = ()
+    bags: bool = True
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (*self.files, *self.optional_files)
 
 
 def parse_slices(cell: str) -> list[int]:
@@ -44,4 +55,19 @@ def parse_anterior(cell: str) -> str:
     return cell.lower()
 
 
-LAYOUTS = {"baa_mil": Layout(("image",), {"slices": parse_slices, "series": str, "anterior": parse_anterior})}
+def parse_side(cell: str) -> str:
+    if plain_name(cell) not in ("l", "left", "lt", "r", "right", "rt"):
+        raise InputError(f"side {cell!r} is neither L nor R.")
+    return plain_name(cell)[0].upper()
+
+
+def parse_view(cell: str) -> str:
+    if plain_name(cell) not in _VIEWS:
+        raise InputError(f"view {cell!r} is neither CC nor MLO. Leave it blank for any other view.")
+    return _VIEWS[plain_name(cell)]
+
+
+LAYOUTS = {
+    "baa_mil": Layout(("image",), {"slices": parse_slices, "series": str, "anterior": parse_anterior}),
+    "cem": Layout(("image",), {"side": parse_side, "view": parse_view}, optional_files=("mask",), bags=False),
+}

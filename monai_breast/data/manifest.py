@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,6 +26,7 @@ class Manifest:
     Attributes:
         cases: Plain MONAI dictionaries with `case_id`, `patient_id`, `label` (0, 1 or None), `external` and `rows`.
             Each of the layout's columns is a list with one entry for each of the case's rows.
+            Without labels, a case whose cells are at fault has `problems`.
         covariates: The requested extra columns, as `{column: {case_id: text}}`. No other column is kept.
         synthetic: Whether any row is marked as generated.
     """
@@ -55,14 +56,15 @@ def read_manifest(
         labels: The sheet's label words, each with 0 or 1.
         covariates: Other columns to keep.
         external_cohorts: Values of `cohort` to keep out of training, beside those containing "external".
-        labelled: Whether to read labels. Previews and predictions need none.
+        labelled: Whether this is for a study. Previews and predictions need no label and no patient id, and a bad
+            cell spoils only its own case.
     """
     path, layout = Path(path), LAYOUTS[bundle]
-    names = {name: name for name in (*_COMMON_COLUMNS, *layout.files, *layout.options)}
+    names = {name: name for name in (*_COMMON_COLUMNS, *layout.paths, *layout.options)}
     columns = columns or {}
     refuse_all("Setting 'columns'", [f"{n!r} is not ours. {suggest(n, names)}" for n in columns if n not in names])
     names |= {str(name): str(name) for name in covariates} | dict(columns)
-    filled = ["patient_id", *layout.files, *(["label"] if labelled else [])]
+    filled = ["patient_id", *layout.files, "label"] if labelled else layout.files
     sheet = read_sheet(path, names.values())
     positions = _find_columns(path, sheet, names, required={*filled, *columns, *map(str, covariates)})
 
@@ -70,12 +72,12 @@ def read_manifest(
         "patient_id": partial(unicodedata.normalize, "NFC"),
         "case_id": partial(unicodedata.normalize, "NFC"),
         "label": LabelWords(labels) if labelled else lambda _: None,
-        **dict.fromkeys(layout.files, partial(_existing_path, path.absolute().parent)),
+        **dict.fromkeys(layout.paths, partial(_existing_path, path.absolute().parent)),
         **layout.options,
     }
     named_external = {plain_name(str(name)) for name in external_cohorts}
     problems: list[tuple[int, str]] = []
-    bags: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    rows: list[dict[str, Any]] = []
     for number, cells in sheet.rows.items():
         text = {name: cells[index] for name, index in positions.items() if index < len(cells) and cells[index]}
         row: dict[str, Any] = {"row": number, "text": text}
@@ -89,21 +91,24 @@ def read_manifest(
                 row[name] = readers.get(name, str)(cell)
             except InputError as error:
                 problems.append((number, str(error)))
-        if "patient_id" in row:
+        if "patient_id" in row or not labelled:
             cohort = plain_name(row.get("cohort", ""))
             row["external"] = cohort in named_external or bool(_SAYS_EXTERNAL.search(cohort))
-            bags[row.get("case_id", row["patient_id"])].append(row)
+            rows.append(row)
 
-    rows = sorted((row for bag in bags.values() for row in bag), key=lambda row: row["row"])
-    problems += _conflicts(bags, rows, layout)
-    listed = [f"row {number}: {problem}" for number, problem in sorted(problems)]
+    bags = _group(rows, layout)
+    problems += _case_conflicts(bags, layout) + (_patient_conflicts(rows, layout) if labelled else [])
+    by_row: dict[int, list[str]] = defaultdict(list)
+    for number, problem in sorted(problems):
+        by_row[number].append(f"row {number}: {problem}")
+    listed = [line for lines in by_row.values() for line in lines] if labelled else []
     cohorts = {plain_name(row.get("cohort", "")) for row in rows}
     listed += [
         f"no row is in the external cohort {c!r}." for c in external_cohorts if plain_name(str(c)) not in cohorts
     ]
     refuse_all(path.name, listed if sheet.rows else ["there are no rows under the header."])
     return Manifest(
-        cases=[_case(case_id, bags[case_id], layout) for case_id in sorted(bags)],
+        cases=[_case(case_id, bags[case_id], layout, by_row) for case_id in sorted(bags)],
         layout=layout,
         covariates={
             str(name): {
@@ -114,6 +119,15 @@ def read_manifest(
         },
         synthetic=any(plain_name(row.get("synthetic", "")) in ("yes", "true", "1") for row in rows),
     )
+
+
+def image_cases(paths: Sequence[Path], bundle: str) -> list[Case]:
+    """One unlabelled case for each image, in the given order, as if each were a row of a manifest."""
+    rows = [
+        {"row": number, "text": {"image": str(path)}, "image": str(path.absolute()), "external": False}
+        for number, path in enumerate(dict.fromkeys(paths), start=1)
+    ]
+    return [_case(case_id, bag, LAYOUTS[bundle], {}) for case_id, bag in _group(rows, LAYOUTS[bundle]).items()]
 
 
 def describe_rows(rows: Sequence[int]) -> str:
@@ -146,12 +160,31 @@ def _existing_path(folder: Path, cell: str) -> str:
         raise InputError(f"{cell!r} does not exist. Paths are relative to the manifest's folder.") from None
 
 
-def _conflicts(
-    bags: Mapping[str, list[dict[str, Any]]], rows: list[dict[str, Any]], layout: Layout
-) -> list[tuple[int, str]]:
-    """Rows that contradict an earlier row."""
+def _group(rows: Sequence[dict[str, Any]], layout: Layout) -> dict[str, list[dict[str, Any]]]:
+    """Rows by case id. A row that is a case of its own is named by its file, or by its path if names repeat."""
+    cells = [row["text"].get(layout.files[0], f"row {row['row']}").replace("\\", "/").strip('"') for row in rows]
+    stems = [image_stem(cell).strip() for cell in cells]
+    repeated = {stem for stem, count in Counter(stems).items() if count > 1}
+    bags = defaultdict(list)
+    for row, cell, stem in zip(rows, cells, stems, strict=True):
+        default = (layout.bags and row.get("patient_id")) or (cell if stem in repeated else stem)
+        bags[row.get("case_id", default)].append(row)
+    return dict(bags)
+
+
+def image_stem(path: str) -> str:
+    """A file's name without an image extension. The last part of a name that is a UID is no extension."""
+    return re.sub(r"\.(png|jpe?g|dcm|dicom|ima|nii|nii\.gz|nrrd|nhdr)$", "", Path(path).name, flags=re.IGNORECASE)
+
+
+def _case_conflicts(bags: Mapping[str, list[dict[str, Any]]], layout: Layout) -> list[tuple[int, str]]:
+    """Rows that contradict an earlier row of their case."""
     problems = []
     for case_id, bag in bags.items():
+        if not layout.bags:
+            remedy = "Each row is one image with its own case_id: remove the row, or the case_id column."
+            problems += [(row["row"], f"case {case_id!r} is also row {bag[0]['row']}. {remedy}") for row in bag[1:]]
+            continue
         for column in ("patient_id", "label"):
             known = [row for row in bag if row.get(column) is not None]
             problems += [
@@ -159,6 +192,12 @@ def _conflicts(
                 for row in known
                 if row[column] != known[0][column]
             ]
+    return problems
+
+
+def _patient_conflicts(rows: list[dict[str, Any]], layout: Layout) -> list[tuple[int, str]]:
+    """Rows that would put one patient, or one image, on two sides of a split."""
+    problems = []
     first_of_patient: dict[str, dict[str, Any]] = {}
     first_of_image: dict[str, dict[str, Any]] = {}
     for row in rows:
@@ -176,10 +215,12 @@ def _conflicts(
     return problems
 
 
-def _case(case_id: str, bag: list[dict[str, Any]], layout: Layout) -> Case:
+def _case(case_id: str, bag: list[dict[str, Any]], layout: Layout, problems: Mapping[int, list[str]]) -> Case:
+    own = [line for row in bag for line in problems.get(row["row"], ())]
     return {
         "case_id": case_id,
         **{name: bag[0].get(name) for name in ("patient_id", "label", "external")},
         "rows": [row["row"] for row in bag],
-        **{name: [row.get(name) for row in bag] for name in (*layout.files, *layout.options)},
+        **{name: [row.get(name) for row in bag] for name in (*layout.paths, *layout.options)},
+        **({"problems": own} if own else {}),
     }

@@ -35,10 +35,11 @@ def plain_name(text: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def read_sheet(path: Path, expected: Collection[str]) -> Sheet:
+def read_sheet(path: Path, expected: Collection[str], worksheet: str | None = None) -> Sheet:
     """Read the table whose header holds most of the `expected` columns, wherever it starts.
 
     That one rule picks the separator of a CSV file and the worksheet of a workbook, and passes over title rows.
+    If a workbook has the named `worksheet`, only that one is read.
     """
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give a CSV or Excel sheet.")
@@ -47,7 +48,10 @@ def read_sheet(path: Path, expected: Collection[str]) -> Sheet:
     reader = {".xlsx": _xlsx_grids, ".xlsm": _xlsx_grids, ".xls": _xls_grids}.get(path.suffix.lower(), _csv_grids)
     wanted = {plain_name(name) for name in expected}
     try:
-        scored = [(name, *_table_in(grid, wanted)) for name, grid in reader(path)]
+        grids = dict(reader(path))
+        scored = [
+            (name, *_table_in(grids[name], wanted)) for name in grids if worksheet not in grids or name == worksheet
+        ]
     except InputError:
         raise
     except Exception as error:  # the spreadsheet libraries share no base exception

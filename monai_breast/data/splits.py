@@ -43,6 +43,7 @@ def make_folds(
     protocol: str = "nested",
     count: int = 5,
     validation_share: float = 0.2,
+    test_share: float = 0.15,
     seed: int = 42,
     splits_file: str | Path | None = None,
 ) -> dict[str, Fold]:
@@ -52,8 +53,10 @@ def make_folds(
         cases: The manifest's cases. External ones enter no fold.
         protocol: `nested` takes validation patients out of each fold's training patients. `optimistic` lets the
             held-out fold choose the checkpoint, which makes it validation data: its folds have no test side.
+            `holdout` sets test patients aside, the same for all folds, and cross-validates on the rest.
         count: Number of folds.
         validation_share: Of each class among a nested fold's training patients.
+        test_share: Of the malignant patients, for `holdout`. As many others join them, but at most a third of those.
         seed: Of the shuffle.
         splits_file: A study's `splits.json`, perhaps edited, to check and use instead.
     """
@@ -66,13 +69,24 @@ def make_folds(
 
     patients = np.array(sorted(strata), dtype=object)
     labels = np.array([strata[patient] for patient in patients], dtype=int)
-    needed = max(count, 4)  # two folds of four leave one patient each to train and validate on
-    for name, size in zip(_CLASS_NAMES, np.bincount(labels, minlength=2), strict=True):
+    random, sizes = np.random.default_rng(seed), np.bincount(labels, minlength=2).tolist()
+    aside = [0, 0]
+    if protocol == "holdout":
+        malignant = max(1, round(test_share * sizes[1]))
+        aside = [max(1, min(malignant, sizes[0] // 3)), malignant]
+    for name, size, tested in zip(_CLASS_NAMES, sizes, aside, strict=True):
+        needed = max(count, 4) + tested  # two folds of four leave one patient each to train and validate on
         if size < needed:
-            remedy = "Add patients" + (f", or use --fold_count {size}." if size >= 4 else ".")
+            remedy = "Add patients" + (f", or use --fold_count {size - tested}." if size - tested >= 4 else ".")
             raise InputError(f"There are {size} {name} patients, and {count} folds need {needed}. {remedy}")
 
-    folds, random = {}, np.random.default_rng(seed)
+    test = np.zeros(len(patients), dtype=bool)
+    for label, tested in enumerate(aside):
+        if tested:
+            test[random.choice(np.flatnonzero(labels == label), tested, replace=False)] = True
+    holdout, patients, labels = tuple(patients[test]), patients[~test], labels[~test]
+
+    folds = {}
     for index, (rest, held_out) in enumerate(
         StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels)
     ):
@@ -82,7 +96,8 @@ def make_folds(
             classes = [random.permutation(rest[labels[rest] == label]) for label in (0, 1)]
             inner = np.sort(np.concatenate([c[: max(1, round(validation_share * len(c)))] for c in classes]))
             sides = (np.setdiff1d(rest, inner), inner, held_out)
-        folds[str(index)] = Fold(*(tuple(patients[side]) for side in sides))
+        train, validation, own_test = (tuple(patients[side]) for side in sides)
+        folds[str(index)] = Fold(train, validation, own_test or holdout)
     return folds
 
 
@@ -104,13 +119,16 @@ def _read_folds(path: Path, cases: Sequence[Case], protocol: str) -> dict[str, F
             problems.append(f"fold {name!r}: name it with lower-case letters, digits, '_' and '-'.")
         if unknown := sorted({patient for side in sides for patient in side} - patients):
             problems.append(f"fold {name}: patients {unknown} are external or not in the manifest.")
-        if bool(folds[name].test) != (protocol == "nested"):
-            problems.append(f"fold {name}: nested folds need test patients, and optimistic ones have none.")
+        if bool(folds[name].test) == (protocol == "optimistic"):
+            problems.append(f"fold {name}: optimistic folds have no test patients, and all others need them.")
         partitions = folds[name].partition(cases)
         for side in ("train", "validation"):
             if len({case["label"] for case in partitions[side]}) < 2:
                 problems.append(f"fold {name}: {side} needs cases of both classes.")
-    scored = Counter(patient for fold in folds.values() for patient in fold.test or fold.validation)
+    if protocol == "holdout" and len({frozenset(fold.test) for fold in folds.values()}) > 1:
+        problems.append("the folds of a hold-out study need the same test patients. Or use --protocol nested.")
+    side = "test" if protocol == "nested" else "validation"
+    scored = Counter(patient for fold in folds.values() for patient in getattr(fold, side))
     if twice := sorted(patient for patient, n in scored.items() if n > 1):
         problems.append(f"patients {twice} are held out in several folds. Hold each out once.")
     if unused := sorted(patients - {patient for sides in listed.values() for side in sides for patient in side}):

@@ -38,6 +38,10 @@ class StudyFolder:
     def report_path(self) -> Path:
         return self.root / "report.html"
 
+    def notes_path(self, arm: str) -> Path:
+        """What the checks before training have to say in the report."""
+        return self.root / "arms" / arm / "notes.json"
+
     def fold_path(self, arm: str, fold: str) -> Path:
         return self.root / "arms" / arm / f"fold_{fold}"
 

@@ -7,6 +7,7 @@ from typing import Any
 import joblib
 import torch
 from monai.data import PersistentDataset
+from monai.transforms import RandomizableTrait, Transform
 
 from monai_breast import __version__
 from monai_breast.data.files import replacing
@@ -17,17 +18,36 @@ class CachedCases(PersistentDataset):
     """MONAI's disk cache, keyed on content and settings, and safe to kill.
 
     The key covers the case with its `content` digest, and every deterministic transform with its fitted values. Folds
-    and arms that agree on those share an entry, and nothing stale is ever served.
+    and arms that agree on those share an entry, and nothing stale is ever served. What comes before the first
+    transform that calls itself `fitted` is cached as well, so that a new fold need not decode the images again.
     """
 
     def __init__(self, data: Sequence[Case], transform: Sequence[Callable] | Callable, cache_dir: Path | str) -> None:
         # joblib's hash, unlike pickle's bytes, does not depend on which equal strings happen to be one object.
         super().__init__(data, transform, cache_dir, hash_transform=lambda steps: joblib.hash(steps).encode())
         self.folder = Path(cache_dir)
+        steps = self.transform.transforms
+        self.shared_steps = next((index for index, step in enumerate(steps) if getattr(step, "fitted", False)), 0)
+        self.shared = CachedCases(data, steps[: self.shared_steps], cache_dir) if self.shared_steps else None
+
+    def _pre_transform(self, item_transformed: Case) -> Any:
+        if self.shared is None:
+            return super()._pre_transform(item_transformed)
+        end = self.transform.get_index_of_first(
+            lambda s: isinstance(s, RandomizableTrait) or not isinstance(s, Transform)
+        )
+        return self.transform(self.shared._cachecheck(item_transformed), start=self.shared_steps, end=end)
+
+    def prepare(self, index: int) -> None:
+        """Cache a case without loading it."""
+        self._cached(self.data[index])
 
     def _cachecheck(self, item_transformed: Case) -> Any:
-        path = self.folder / f"{joblib.hash([__version__, self.transform_hash, repr(item_transformed)], 'sha1')}.pt"
+        return torch.load(self._cached(item_transformed), weights_only=True)
+
+    def _cached(self, case: Case) -> Path:
+        path = self.folder / f"{joblib.hash([__version__, self.transform_hash, repr(case)], 'sha1')}.pt"
         if not path.is_file():
             with replacing(path) as partial:
-                torch.save(self._pre_transform(dict(item_transformed)), partial)
-        return torch.load(path, weights_only=True)
+                torch.save(self._pre_transform(dict(case)), partial)
+        return path

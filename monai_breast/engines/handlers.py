@@ -35,9 +35,9 @@ class SeedEachEpoch:
 
 
 class StagedUnfreezing:
-    """Freeze a module, then after some epochs free the parameters whose names start with one of `parts`."""
+    """Freeze a module, then after some epochs free the parameters whose names start with one of `parts`, or all."""
 
-    def __init__(self, module: nn.Module, frozen_epochs: int, parts: Sequence[str]) -> None:
+    def __init__(self, module: nn.Module, frozen_epochs: int, parts: Sequence[str] = ("",)) -> None:
         self.module, self.frozen_epochs, self.parts = module, frozen_epochs, tuple(parts)
         names = [name for name, _ in module.named_parameters()]
         if missing := [part for part in parts if not any(name.startswith(part) for name in names)]:

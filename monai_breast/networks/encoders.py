@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from monai_breast.errors import InputError
+from monai_breast.errors import InputError, suggest
 from monai_breast.networks.pooled_norm import norm_silu_pool
 
 _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -67,40 +67,56 @@ class CompactEncoder(nn.Module):
 
 
 class PretrainedEncoder(nn.Module):
-    """A timm network whose BatchNorm layers keep their ImageNet statistics.
+    """A timm network without its last layer.
 
     Args:
         name: timm's.
         pretrained: Whether to load ImageNet weights, which timm downloads once.
-        weights: A local file to load them from instead.
+        weights: A local file to load them from instead, or a folder that holds `NAME.safetensors`.
+        frozen_norm: Whether BatchNorm layers keep their ImageNet statistics in training.
+        dropout: Within `embed`.
     """
 
-    gains_from_cpu_bfloat16 = False  # depthwise convolutions are slower in it
-
     def __init__(
-        self, name: str = "efficientnet_b0.ra_in1k", pretrained: bool = True, weights: Path | None = None
+        self,
+        name: str = "efficientnet_b0.ra_in1k",
+        pretrained: bool = True,
+        weights: Path | None = None,
+        frozen_norm: bool = True,
+        dropout: float = 0.0,
     ) -> None:
         import timm  # slow to import, and the default encoder does without
 
         super().__init__()
-        self.input = ImageNetInput()
+        self.input, self.frozen_norm = ImageNetInput(), frozen_norm
+        if not timm.is_model(name):
+            raise InputError(f"timm has no encoder {name!r}. {suggest(name, timm.list_pretrained())}")
+        if weights and Path(weights).is_dir():
+            weights = Path(weights, f"{name}.safetensors")
         source = {"file": str(weights)} if weights else None
         try:
             self.body: Any = timm.create_model(
-                name, pretrained=pretrained, pretrained_cfg_overlay=source, num_classes=0
+                name, pretrained=pretrained, pretrained_cfg_overlay=source, num_classes=0, drop_rate=dropout
             )
         except Exception as error:  # the hub client's, the file system's or timm's
             raise InputError(
                 f"The weights of {name} cannot be loaded ({error}). Offline, give their file as --encoder_weights."
             ) from error
-        self.features = self.body.num_features
+        self.features: int = self.body.num_features
+        self.embedding_size: int = self.body.head_hidden_size
+        # Depthwise convolutions are slower in it.
+        self.gains_from_cpu_bfloat16 = all(getattr(layer, "groups", 1) == 1 for layer in self.body.modules())
 
     def train(self, mode: bool = True) -> "PretrainedEncoder":
         super().train(mode)
         for layer in self.modules():
-            if isinstance(layer, nn.BatchNorm2d):
+            if self.frozen_norm and isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
         return self
 
     def forward(self, grey: torch.Tensor) -> torch.Tensor:
         return self.body.forward_features(self.input(grey)).unflatten(0, grey.shape[:2])
+
+    def embed(self, maps: torch.Tensor) -> torch.Tensor:
+        """From one view's maps to what the network's own last layer took, shape (n, `embedding_size`)."""
+        return self.body.forward_head(maps, pre_logits=True)

@@ -42,3 +42,10 @@ class BagLoss(nn.Module):
         if "case_logits" in output:
             loss = loss + self.case_weight * functional.cross_entropy(output["case_logits"], label, self.weight)
         return loss
+
+
+class CaseLoss(nn.Module):
+    """Unweighted cross-entropy of a network's `logits`."""
+
+    def forward(self, output: Mapping[str, torch.Tensor], target: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        return functional.cross_entropy(output["logits"], target["label"])

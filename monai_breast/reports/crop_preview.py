@@ -11,12 +11,11 @@ import numpy as np
 from monai_breast.data.files import write_csv
 from monai_breast.data.manifest import Case, describe_rows
 from monai_breast.errors import InputError
-from monai_breast.reports.pages import write_page
+from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
 from monai_breast.transforms.ct_slices import Slice
 
 _COLUMNS = ("case_id", "slice", "side", "x0", "y0", "x1", "y1", "row", "file", "anterior", "oriented_by")
 _COLOURS = ((0, 159, 230), (233, 180, 86))  # orange and blue, as BGR
-_SIGNATURE = "monai-breast preview"
 
 
 @dataclass(frozen=True)
@@ -52,12 +51,7 @@ def write_preview(
     folder: Path, cases: Sequence[Case], previews: Iterable[CasePreview | InputError], *, synthetic: bool
 ) -> list[str]:
     """Write the page, its pictures and the table, replacing an earlier preview. Returns the cases' problems."""
-    page, pictures = folder / "index.html", folder / "preview_pictures"
-    if page.exists() and _SIGNATURE.encode() not in page.read_bytes():
-        raise InputError(f"{page} is not a preview, and would be overwritten. Give another folder.")
-    pictures.mkdir(parents=True, exist_ok=True)
-    for stale in pictures.glob("case*_*.png"):
-        stale.unlink()
+    pictures = open_preview(folder)
     shown, rows = [], []
     failed: list[str] = []
     for number, (case, preview) in enumerate(zip(cases, previews, strict=True)):
@@ -79,5 +73,6 @@ def write_preview(
         )
         rows += [{"case_id": case["case_id"], **crop} for crop in preview.crops]
     write_csv(folder / "preview.csv", _COLUMNS, rows)
-    write_page(page, "crop_preview.html", cases=shown, failed=failed, synthetic=synthetic, signature=_SIGNATURE)
+    about = {"synthetic": synthetic, "signature": PREVIEW_TITLE}
+    write_page(folder / "index.html", "crop_preview.html", cases=shown, failed=failed, **about)
     return failed

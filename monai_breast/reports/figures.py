@@ -9,49 +9,71 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from sklearn.metrics import confusion_matrix, roc_curve
+from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
 
 from monai_breast.reports.pages import data_uri
 
 _CLASSES = ("Non-malignant", "Malignant")
+_HISTORY = {
+    "train_loss": "Training loss",
+    "validation_loss": "Validation loss, classes balanced",
+    "validation_auroc": "Validation AUROC",
+}
 
 
-def arm_chart(cases: pd.DataFrame, folds: Mapping[str, Any], marks: Sequence[str]) -> str:
-    """One arm's ROC curves, confusion matrix and validation curves, side by side."""
+def arm_chart(rows: pd.DataFrame, cases: pd.DataFrame, title: str, marks: Sequence[str]) -> str:
+    """One arm's ROC and precision-recall curves, of each fold's `rows` and of all `cases`, and its calls."""
     figure = Figure(figsize=(11, 3.7), layout="constrained")
-    roc, matrix, training = figure.subplots(1, 3)
-    for index, (fold, own) in enumerate(cases.groupby("fold", sort=False)):
-        _roc(roc, own, color=f"C{index}", linewidth=1, alpha=0.6, label=f"Fold {fold}")
-    _roc(roc, cases, color="black", linewidth=2, label="Pooled")
-    _finish_roc(roc)
+    roc, precision, matrix = figure.subplots(1, 3)
+    for index, (fold, own) in enumerate(rows.groupby("fold", sort=False)):
+        _curves(roc, precision, own, color=f"C{index}", linewidth=1, alpha=0.6, label=f"Fold {fold}")
+    _curves(roc, precision, cases, color="black", linewidth=2, label=title)
+    _finish_curves(roc, precision, cases)
     _confusion(matrix, cases)
-    for result in folds.values():
-        aurocs = [epoch["validation_auroc"] for epoch in result["history"]]
-        training.plot(range(1, len(aurocs) + 1), aurocs, "-o", linewidth=1, markevery=[result["best_epoch"] - 1])
-    training.set(title="Validation AUROC; dots are kept", xlabel="Epoch", ylim=(-0.02, 1.03))
-    training.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return _svg(figure, marks)
+
+
+def training_chart(folds: Mapping[str, Any], marks: Sequence[str]) -> str:
+    """Each fold's losses and validation AUROC by epoch."""
+    figure = Figure(figsize=(11, 3), layout="constrained")
+    panels = figure.subplots(1, 3)
+    panels[1].sharey(panels[0])
+    for axes, (name, title) in zip(panels, _HISTORY.items(), strict=True):
+        for fold, result in folds.items():
+            values, kept = [epoch[name] for epoch in result["history"]], [result["best_epoch"] - 1]
+            axes.plot(range(1, len(values) + 1), values, "-o", linewidth=1, markevery=kept, label=f"Fold {fold}")
+        axes.set(title=title, xlabel="Epoch; dots are kept")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    panels[2].legend(loc="lower right", fontsize="small", frameon=False)
     return _svg(figure, marks)
 
 
 def comparison_chart(cases: Mapping[str, pd.DataFrame], marks: Sequence[str]) -> str:
-    """The pooled ROC curve of each arm."""
-    figure = Figure(figsize=(5.2, 5), layout="constrained")
-    axes = figure.subplots()
+    """The ROC and precision-recall curve of each arm."""
+    figure = Figure(figsize=(10, 4.8), layout="constrained")
+    roc, precision = figure.subplots(1, 2)
     for arm, own in cases.items():
-        _roc(axes, own, label=arm)
-    _finish_roc(axes)
+        _curves(roc, precision, own, label=arm)
+    _finish_curves(roc, precision, next(iter(cases.values())))
     return _svg(figure, marks)
 
 
-def _roc(axes: Axes, cases: pd.DataFrame, **style: Any) -> None:
+def _curves(roc: Axes, precision: Axes, cases: pd.DataFrame, **style: Any) -> None:
     if cases["label"].nunique() == 2:
-        axes.plot(*roc_curve(cases["label"], cases["probability"])[:2], **style)
+        roc.plot(*roc_curve(cases["label"], cases["probability"])[:2], **style)
+        precisions, recalls, _ = precision_recall_curve(cases["label"], cases["probability"])
+        precision.step(recalls, precisions, where="post", **style)
 
 
-def _finish_roc(axes: Axes) -> None:
-    axes.plot([0, 1], [0, 1], ":", color="grey")
-    axes.set(title="ROC", xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity", aspect="equal")
-    axes.legend(loc="lower right", fontsize="small", frameon=False)
+def _finish_curves(roc: Axes, precision: Axes, cases: pd.DataFrame) -> None:
+    """The dotted lines are chance."""
+    roc.plot([0, 1], [0, 1], ":", color="grey")
+    roc.set(title="ROC", xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity", aspect="equal")
+    roc.legend(loc="lower right", fontsize="small", frameon=False)
+    precision.plot([0, 1], [cases["label"].mean()] * 2, ":", color="grey")
+    precision.set(
+        title="Precision-recall", xlabel="Sensitivity", ylabel="Precision", ylim=(-0.05, 1.05), aspect="equal"
+    )
 
 
 def _confusion(axes: Axes, cases: pd.DataFrame) -> None:

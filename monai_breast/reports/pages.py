@@ -7,7 +7,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monai_breast.data.files import write_text
+from monai_breast.errors import InputError
 
+PREVIEW_TITLE = "monai-breast preview"
 _TEMPLATES = Environment(
     loader=PackageLoader("monai_breast.reports"),
     autoescape=True,
@@ -24,3 +26,14 @@ def data_uri(content: bytes, kind: str) -> str:
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, _TEMPLATES.get_template(template).render(values))
+
+
+def open_preview(folder: Path) -> Path:
+    """Clear an earlier preview's pictures and return their folder, unless the page there is not a preview."""
+    page, pictures = folder / "index.html", folder / "preview_pictures"
+    if page.exists() and PREVIEW_TITLE.encode() not in page.read_bytes():
+        raise InputError(f"{page} is not a preview, and would be overwritten. Give another folder.")
+    pictures.mkdir(parents=True, exist_ok=True)
+    for stale in pictures.glob("case*_*.png"):
+        stale.unlink()
+    return pictures

@@ -1,6 +1,7 @@
 """A finished study's figures, all derived from its stored predictions and thresholds."""
 
 from itertools import combinations
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from monai_breast.data.files import read_json
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.stats.bootstrap import Estimate, bootstrap, point_metrics
+from monai_breast.stats.metrics import balanced_threshold
 
 
 class StudyResults:
@@ -17,8 +19,11 @@ class StudyResults:
         record: The study's `study.json`.
         folds: Each fold's `result.json`, by arm and fold.
         primary: The partition that holds the study's result: `test`, or `validation` under the optimistic protocol.
+        fold_partition: The one that differs between folds: `test` if they are nested, else `validation`.
+        rows: The rows of `predictions.csv`, by arm and partition.
         cases: Scored cases with their `call`, by arm and partition.
         estimates: Their metrics, by arm and partition.
+        notes: From the checks before training, by arm.
     """
 
     def __init__(self, folder: StudyFolder) -> None:
@@ -27,21 +32,40 @@ class StudyResults:
         self.folds = {
             arm: {fold: read_json(folder.result_path(arm, fold)) for fold in self.record["folds"]} for arm in self.arms
         }
-        self.primary = "test" if (predictions["partition"] == "test").any() else "validation"
-        self.cases = {
-            (arm, partition): self._called(arm, rows, "probability")
-            for (arm, partition), rows in predictions.groupby(["arm", "partition"], sort=False)
-        }
+        self.protocol: str = self.record["arms"][self.arms[0]]["protocol"]
+        self.primary = "validation" if self.protocol == "optimistic" else "test"
+        self.fold_partition = "test" if self.protocol == "nested" else "validation"
+        self.rows = dict(list(predictions.groupby(["arm", "partition"], sort=False)))
+        self.cases = {key: self._called(key[0], rows, "probability") for key, rows in self.rows.items()}
         self.estimates = {key: bootstrap(cases, seed=self.record["seed"]) for key, cases in self.cases.items()}
+        paths = {arm: folder.notes_path(arm) for arm in self.arms}
+        self.notes: dict[str, list[str]] = {arm: read_json(path) for arm, path in paths.items() if path.exists()}
+
+    def stored(self, arm: str, partition: str) -> pd.DataFrame:
+        """The folds' own records of a partition, which have every read-out."""
+        return pd.DataFrame(
+            row | {"fold": fold}
+            for fold, result in self.folds[arm].items()
+            for row in result["predictions"]
+            if row["partition"] == partition
+        )
+
+    def ensemble_threshold(self, arm: str, readout: str = "probability") -> float:
+        """For the folds' mean probability: Youden's on a hold-out study's validation cases, else the folds' mean."""
+        if self.protocol == "holdout":
+            pooled = self.stored(arm, "validation")
+            return balanced_threshold(pooled["label"].to_numpy(), pooled[readout].to_numpy())
+        return fmean(result["thresholds"][readout] for result in self.folds[arm].values())
 
     def _called(self, arm: str, rows: pd.DataFrame, readout: str) -> pd.DataFrame:
-        """Each case is called at its own fold's threshold; an external one by the mean of the folds on both counts."""
-        thresholds = {fold: result["thresholds"][readout] for fold, result in self.folds[arm].items()}
-        cases = rows.assign(probability=rows[readout], threshold=rows["fold"].map(thresholds))
-        if (cases["partition"] == "external").all():
-            by_case = cases.groupby(["case_id", "patient_id", "label"], as_index=False)
-            cases = by_case[["probability", "threshold"]].mean()
-        return cases.assign(call=cases["probability"] >= cases["threshold"])
+        """Cases that every fold scored get the folds' mean. Without a hold-out, others get their fold's threshold."""
+        cases, partition = rows.assign(probability=rows[readout]), rows["partition"].iloc[0]
+        if partition == "external" or (partition, self.protocol) == ("test", "holdout"):
+            cases = cases.groupby(["case_id", "patient_id", "label"], as_index=False)["probability"].mean()
+        threshold = self.ensemble_threshold(arm, readout)
+        if partition != "external" and self.protocol != "holdout":
+            threshold = cases["fold"].map({fold: one["thresholds"][readout] for fold, one in self.folds[arm].items()})
+        return cases.assign(call=cases["probability"] >= threshold)
 
     def metrics(self) -> dict[str, dict[str, dict[str, dict[str, Any]]]]:
         """The content of `metrics.json`. Each figure carries the study's marks, so that none is quoted without them."""
@@ -53,28 +77,25 @@ class StudyResults:
         return metrics
 
     def by_fold(self, arm: str) -> pd.DataFrame:
-        """The primary partition's metrics, one row a fold."""
-        folds = self.cases[arm, self.primary].groupby("fold", sort=False)
+        """The metrics of `fold_partition`, one row a fold."""
+        folds = self.cases[arm, self.fold_partition].groupby("fold", sort=False)
         return pd.DataFrame({fold: point_metrics(cases) for fold, cases in folds}).T
 
+    def pairs(self) -> dict[str, tuple[str, str]]:
+        """Each later arm with each earlier one, under the title of their difference."""
+        return {f"{later} \N{MINUS SIGN} {earlier}": (later, earlier) for earlier, later in combinations(self.arms, 2)}
+
     def differences(self) -> dict[str, dict[str, Estimate]]:
-        """Each later arm minus each earlier one, on the same resampled patients."""
+        """The difference of each pair, on the same resampled patients."""
         estimates = {arm: self.estimates[arm, self.primary] for arm in self.arms}
         return {
-            f"{later} \N{MINUS SIGN} {earlier}": {
-                name: one - estimates[earlier][name] for name, one in estimates[later].items()
-            }
-            for earlier, later in combinations(self.arms, 2)
+            title: {name: one - estimates[earlier][name] for name, one in estimates[later].items()}
+            for title, (later, earlier) in self.pairs().items()
         }
 
     def readouts(self, arm: str) -> dict[str, dict[str, Estimate]]:
         """The primary partition's metrics for each `probability_*` output of the same checkpoints."""
-        rows = pd.DataFrame(
-            row | {"fold": fold}
-            for fold, result in self.folds[arm].items()
-            for row in result["predictions"]
-            if row["partition"] == self.primary
-        )
+        rows = self.stored(arm, self.primary)
         return {
             name.removeprefix("probability_").replace("_", " "): bootstrap(
                 self._called(arm, rows, name), seed=self.record["seed"]

@@ -1,7 +1,6 @@
 """Slice attention and bilateral Grad-CAM for BAA-MIL."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,8 @@ import torch
 from matplotlib.figure import Figure
 from torch.nn import functional
 
-from monai_breast.data.files import replacing
-from monai_breast.data.manifest import describe_rows
 from monai_breast.networks.baa_mil import BAAMIL
+from monai_breast.reports.explain import Explain
 
 _SIDE_NAMES = {"R": "Right breast", "L": "Left breast", "A": "Side A", "B": "Side B"}
 
@@ -46,27 +44,19 @@ def bilateral_grad_cam(network: BAAMIL, bag: torch.Tensor, mirrored: bool = Fals
     return {"attention": attention, "slice_probability": probability, "top": top, "maps": maps / max(maps.max(), 1e-12)}
 
 
-class ExplainBags:
-    """Draws a fold's highest-scoring malignant case and its worst prediction, so that failures are shown too."""
+class ExplainBags(Explain):
+    """Draws a bag's slice attention, and Grad-CAM of the slice with most of it."""
+
+    about = (
+        "Each case is shown at the slice with most attention. Both maps share one scale; in the difference map, red "
+        "favours the first side and blue the second. Since the network compares the sides, the healthy breast can "
+        "light up opposite a mass."
+    )
 
     def __init__(self, network: BAAMIL, mirrored: bool = True, synthetic: bool = False) -> None:
         self.network, self.mirrored, self.synthetic = network, mirrored, synthetic
 
-    def __call__(self, dataset: Any, probability: np.ndarray, folder: Path) -> list[dict[str, str]]:
-        label = np.array([case["label"] for case in dataset.data])
-        chosen = {int(np.argmax(2 * label + probability)): "Highest-scoring malignant case"} if label.any() else {}
-        chosen.setdefault(int(np.argmax(np.abs(label - probability))), "Worst prediction")
-        figures = []
-        for number, (index, title) in enumerate(chosen.items()):
-            case, name = dataset[index], f"saliency_{number}.jpg"
-            with replacing(folder / name) as partial:
-                self._draw(case).savefig(partial, format="jpeg", dpi=90, pil_kwargs={"quality": 88})
-            truth = ("non-malignant", "malignant")[label[index]]
-            facts = f"manifest {describe_rows(case['rows'])}, {truth}, probability {probability[index]:.2f}"
-            figures.append({"file": name, "caption": f"{title}: {facts}."})
-        return figures
-
-    def _draw(self, case: Mapping[str, Any]) -> Figure:
+    def draw(self, case: Mapping[str, Any]) -> Figure:
         bag = case["image"].to(next(self.network.parameters()).device) / 255
         found = bilateral_grad_cam(self.network, bag, self.mirrored)
         top, maps = found["top"], found["maps"]
@@ -96,8 +86,4 @@ class ExplainBags:
             panel.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.65 * heat)
         difference = maps[0] - (maps[1] if self.mirrored else maps[1][:, ::-1])
         panels[4].imshow(difference, cmap="bwr", vmin=-0.6, vmax=0.6, alpha=0.75 * np.abs(difference))
-        key = "Grad-CAM runs from clear (none) through red to yellow (most)" if maps.any() else "Grad-CAM is zero"
-        figure.text(0.62, 0.06, key, ha="center", color="dimgrey")
-        if self.synthetic:
-            figure.text(0.99, 0.04, "synthetic", color="firebrick", ha="right")
-        return figure
+        return self.finished(figure, maps, key_at=0.62)

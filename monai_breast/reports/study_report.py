@@ -7,14 +7,16 @@ import pandas as pd
 
 from monai_breast.data.files import write_json
 from monai_breast.data.study_folder import StudyFolder
-from monai_breast.reports.figures import arm_chart, comparison_chart
+from monai_breast.reports.figures import arm_chart, comparison_chart, training_chart
 from monai_breast.reports.pages import data_uri, write_page
 from monai_breast.reports.results import StudyResults
 from monai_breast.stats.bootstrap import REPLICATES, Estimate
+from monai_breast.stats.comparisons import delong, mcnemar, wilcoxon
 from monai_breast.stats.metrics import SPECIFICITIES
 
-_MAIN = {
+METRIC_TITLES = {
     "auroc": "AUROC",
+    "auprc": "AUPRC",
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
     "sensitivity": "Sensitivity",
@@ -28,9 +30,9 @@ def write_report(folder: StudyFolder) -> StudyResults:
     """Write both files from a finished study's stored predictions."""
     results = StudyResults(folder)
     write_json(folder.metrics_path, results.metrics())
-    primary, external = (
+    primary, validation, external = (
         {arm: estimates for (arm, name), estimates in results.estimates.items() if name == partition}
-        for partition in (results.primary, "external")
+        for partition in (results.primary, "validation", "external")
     )
     cases = {arm: results.cases[arm, results.primary] for arm in results.arms}
     by_fold = {arm: results.by_fold(arm) for arm in results.arms}
@@ -39,15 +41,18 @@ def write_report(folder: StudyFolder) -> StudyResults:
         folder.report_path,
         "study.html",
         record=results.record,
+        protocol=results.protocol,
         scored=cases[results.arms[0]],
         replicates=f"{REPLICATES:,}",
         headlines=[results.headline(arm) for arm in results.arms],
-        pooled=_table(primary, _MAIN),
-        external=_table(external, _MAIN),
-        spread={"columns": _MAIN.values(), "rows": [[arm, *_spread(folds)] for arm, folds in by_fold.items()]},
-        differences=_table(results.differences(), _MAIN, sign="+"),
+        pooled=_table(primary, METRIC_TITLES),
+        validation=_table(validation, METRIC_TITLES),
+        external=_table(external, METRIC_TITLES),
+        spread={"columns": METRIC_TITLES.values(), "rows": [[arm, *_spread(folds)] for arm, folds in by_fold.items()]},
+        differences=_table(results.differences(), METRIC_TITLES, sign="+"),
+        tests=_tests_table(results, by_fold),
         fixed_specificity=_table(primary, _FIXED_SPECIFICITY),
-        readouts=_table(readouts, _MAIN),
+        readouts=_table(readouts, METRIC_TITLES),
         comparison=comparison_chart(cases, results.record["marks"]) if len(cases) > 1 else None,
         arms={arm: _arm_section(folder, results, arm, by_fold[arm]) for arm in results.arms},
         settings=_settings_table(results.record["arms"]),
@@ -64,12 +69,28 @@ def _table(rows: Mapping[str, Mapping[str, Estimate]], columns: Mapping[str, str
     return {"columns": columns.values(), "rows": body}
 
 
+def _tests_table(results: StudyResults, by_fold: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+    def p_text(p: float) -> str:
+        return "p < 0.001" if p < 0.001 else "n/a" if pd.isna(p) else f"p = {p:.3f}"
+
+    rows = []
+    for title, arms in results.pairs().items():
+        cases = [results.cases[arm, results.primary].sort_values("case_id") for arm in arms]
+        areas = delong(cases[0]["label"].to_numpy(), *(one["probability"].to_numpy() for one in cases))
+        wins, losses, p = mcnemar(*((one["call"] == one["label"]).to_numpy() for one in cases))
+        folds = (wilcoxon(*(by_fold[arm][name].to_numpy() for arm in arms)) for name in ("auroc", "balanced_accuracy"))
+        on_cases = (p_text(areas.p), f"z = {_number(areas.z)}"), (p_text(p), f"{wins} gained, {losses} lost")
+        rows.append([title, *on_cases, *map(p_text, folds)])
+    columns = ["DeLong: AUROC", "McNemar: calls", "Wilcoxon: AUROC", "Wilcoxon: balanced accuracy"]
+    return {"columns": columns, "rows": rows}
+
+
 def _number(value: float) -> str:
     return "n/a" if pd.isna(value) else f"{value:.3f}"
 
 
 def _spread(folds: pd.DataFrame) -> list[str]:
-    return [f"{_number(folds[name].mean())} \N{PLUS-MINUS SIGN} {_number(folds[name].std())}" for name in _MAIN]
+    return [f"{_number(folds[name].mean())} \N{PLUS-MINUS SIGN} {_number(folds[name].std())}" for name in METRIC_TITLES]
 
 
 def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: pd.DataFrame) -> dict[str, Any]:
@@ -77,7 +98,7 @@ def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: 
     rows = [
         [
             f"Fold {fold}",
-            *(_number(by_fold.loc[fold, name]) for name in _MAIN),
+            *(_number(by_fold.loc[fold, name]) for name in METRIC_TITLES),
             _number(result["thresholds"]["probability"]),
             f"{result['best_epoch']} of {len(result['history'])}",
         ]
@@ -88,9 +109,14 @@ def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: 
         for fold, result in folds.items()
         for figure in result["figures"]
     ]
+    key, marks = (arm, results.primary), results.record["marks"]
+    pooled = "Ensemble" if results.protocol == "holdout" else "Pooled"
     return {
-        "chart": arm_chart(results.cases[arm, results.primary], folds, results.record["marks"]),
-        "folds": {"columns": [*_MAIN.values(), "Threshold", "Epoch kept"], "rows": rows},
+        "notes": results.notes.get(arm, []),
+        "threshold": _number(results.ensemble_threshold(arm)),
+        "chart": arm_chart(results.rows[key], results.cases[key], pooled, marks),
+        "training": training_chart(folds, marks),
+        "folds": {"columns": [*METRIC_TITLES.values(), "Threshold", "Epoch kept"], "rows": rows},
         "figures": figures,
     }
 

@@ -12,7 +12,7 @@ def weighted_metrics(
 
     Args:
         label: 0 or 1, by case.
-        probability: By case. Ties count one half in the AUROC.
+        probability: By case. Ties count one half in the AUROC. The AUPRC is the average precision.
         call: Whether each case was called positive.
         weights: How often each case counts, shape (replicates, cases).
     """
@@ -22,11 +22,13 @@ def weighted_metrics(
     # One column for each point of the ROC curve, from its origin.
     true, false = (np.pad(np.cumsum(ranked * side, axis=1)[:, last_of_tie], ((0, 0), (1, 0))) for side in (sick, ~sick))
     positives, negatives = true[:, -1], false[:, -1]
+    gained = np.diff(true)
     hits, alarms = weights @ (call & (label == 1)), weights @ (call & (label == 0))
     with np.errstate(invalid="ignore", divide="ignore"):
         sensitivity, specificity = hits / positives, 1 - alarms / negatives
         metrics = {
             "auroc": (np.diff(false) * (true[:, 1:] + true[:, :-1])).sum(axis=1) / (2 * positives * negatives),
+            "auprc": (gained * true[:, 1:] / np.maximum((true + false)[:, 1:], 1)).sum(axis=1) / positives,
             "accuracy": (hits + negatives - alarms) / (positives + negatives),
             "balanced_accuracy": (sensitivity + specificity) / 2,
             "sensitivity": sensitivity,

@@ -9,7 +9,7 @@ from typing import Any
 
 from monai.bundle import ConfigParser
 
-from monai_breast.errors import InputError, refuse_all
+from monai_breast.errors import InputError, refuse_all, suggest
 from monai_breast.study.settings import check_names, read_json_words, references, resolve_settings
 
 logger = logging.getLogger(__name__)
@@ -50,8 +50,14 @@ def make_arms(config: dict[str, Any], from_command_line: Collection[str] = ()) -
     arms = config["arms"]
     if not isinstance(arms, dict) or not arms or not all(isinstance(overrides, dict) for overrides in arms.values()):
         raise InputError("""arms maps names to overrides, such as {"full": {}, "one_side": {"fusion": "single"}}.""")
-    shared = _reach(config, {"cohort", "folds"}) | {"output_dir", "tracking_uri", "fold"}
-    return [_arm(config, str(name), overrides, shared, from_command_line) for name, overrides in arms.items()]
+    shared = _reach(config, {"cohort", "folds"}) | {"output_dir", "tracking_uri", "fold", "only_arms"}
+    starts = tuple(resolve_settings(ConfigParser(deepcopy(config)))["only_arms"])
+    names = {str(name): overrides for name, overrides in arms.items()}
+    unknown = [start for start in starts if not any(name.startswith(start) for name in names)]
+    refuse_all("only_arms", [f"no arm's name starts with {start!r}. {suggest(start, names)}" for start in unknown])
+    return [
+        _arm(config, name, names[name], shared, from_command_line) for name in names if name.startswith(starts or "")
+    ]
 
 
 def _arm(

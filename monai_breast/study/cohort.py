@@ -34,7 +34,8 @@ def load_cohort(path: Path, bundle: str, shuffle_labels: int | None = None, **op
 
     def digests(index: int) -> list[str]:
         try:
-            return [content_digest(Path(file)) for column in manifest.layout.files for file in cases[index][column]]
+            files = (file for column in manifest.layout.paths for file in cases[index][column] if file)
+            return [content_digest(Path(file)) for file in files]
         except OSError as error:
             raise InputError(f"row {cases[index]['rows'][0]}: {error}") from error
 
@@ -69,23 +70,29 @@ def attempt(function: Callable[[], Result]) -> Result | InputError:
         return InputError(*ours.args)  # without the traceback, whose frames hold the pixels
 
 
-def check_images(dataset: Any, key: str = "image") -> None:
-    """Prepare every case. List all that cannot be read and all pixels that two patients share, then check selection."""
+def check_images(dataset: Any, key: str = "image") -> str | None:
+    """Prepare every case. List all that cannot be read and all pixels that two patients share, then check selection.
+
+    Returns:
+        A note for the report, if the preparation of some cases is doubtful.
+    """
     cases: Sequence[dict[str, Any]] = dataset.data
 
-    def facts(index: int) -> tuple[dict[str, int], bool]:
+    def facts(index: int) -> tuple[dict[str, int], bool, bool]:
         case = dataset[index]
-        return case[f"{key}_digests"], case.get(f"{key}_searched", False)
+        return case[f"{key}_digests"], case.get(f"{key}_searched", False), bool(case.get(f"{key}_doubts"))
 
     owners: dict[str, tuple[str, int]] = {}
     problems: set[str] = set()
+    doubtful = 0
     searched = np.zeros((2, 2), dtype=int)  # by label, then by whether the case is a whole volume
     prepared = in_threads(lambda index: attempt(lambda: facts(index)), len(cases), "Preparing images")
     for case, found in zip(cases, prepared, strict=True):
         if isinstance(found, InputError):
             problems.update(found.args)
             continue
-        digests, is_volume = found
+        digests, is_volume, in_doubt = found
+        doubtful += in_doubt
         searched[case["label"], int(is_volume)] += not case["external"]
         for digest, row in digests.items():
             patient, first_row = owners.setdefault(digest, (case["patient_id"], row))
@@ -94,6 +101,8 @@ def check_images(dataset: Any, key: str = "image") -> None:
                 problems.add(f"row {row}: {both} have the same pixels, which would leak. Correct or remove one.")
     refuse_all("Images", sorted(problems, key=lambda line: ([*map(int, re.findall(r"^row (\d+)", line))], line)))
     _check_selection(searched)
+    note = f"{doubtful} of {len(cases)} masks are doubtful, and were used. The preview shows them first."
+    return note if doubtful else None
 
 
 def _check_selection(searched: np.ndarray) -> None:

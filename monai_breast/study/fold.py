@@ -16,6 +16,7 @@ from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
 from monai_breast.errors import InputError
 from monai_breast.stats.metrics import balanced_threshold
+from monai_breast.study.cohort import in_threads
 from monai_breast.study.monitor import FoldMonitor
 
 
@@ -57,6 +58,10 @@ def train_fold(
     if monitor is None:
         raise InputError("A fold is trained through the runner: use --run_id fit.")
     monitor.attach(trainer)
+    # The loaders would fill the cache one case at a time, for all that depends on this fold's fitted values.
+    every = make_dataset(data=[case for cases in partitions.values() for case in cases])
+    for _ in in_threads(every.prepare, len(every), "Preparing the fold"):
+        pass
     resume.restore()
     if len(best.history) < trainer.state.max_epochs and not best.exhausted:
         trainer.run()

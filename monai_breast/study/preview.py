@@ -1,17 +1,31 @@
 """Running a bundle's own preprocessing on a manifest, to show what its network will see."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser
+from monai.transforms import Compose
 
 from monai_breast.bundle_paths import bundle_path
-from monai_breast.data.manifest import Case
+from monai_breast.data.manifest import Case, Manifest
 from monai_breast.errors import InputError
 from monai_breast.reports.crop_preview import CasePreview, preview_case, write_preview
+from monai_breast.reports.stage_preview import StagePreview, preview_stages, write_stages
 from monai_breast.study.arms import Arm, make_arms
-from monai_breast.study.cohort import attempt, in_threads
+from monai_breast.study.cohort import Result, attempt, in_threads
+from monai_breast.transforms.breast_mask import BreastMaskd
+from monai_breast.transforms.histogram import fit_reference
+
+_REFERENCE_IMAGES = 50
+_STAGE_TITLES = {
+    "PercentileWindowd": "Window",
+    "MatchHistogramd": "Histogram",
+    "LocalContrastd": "Local contrast",
+    "Clahed": "CLAHE",
+    "WaveletDenoised": "Denoised",
+    "MaskIntensityd": "Masked",
+}
 
 
 def preview(
@@ -21,8 +35,19 @@ def preview(
     arm = first_arm(bundle, overlays, {**overrides, "manifest": str(manifest)})
     parser = arm.parser()
     parser["cohort::labelled"] = False
-    cohort = parser.get_parsed_content("cohort")
-    preprocessing = parser.get_parsed_content("validate::preprocessing")
+    return {"baa_mil": _crops, "cem": _stages}[bundle](arm, parser.get_parsed_content("cohort"), output)
+
+
+def _each(show: Callable[[Case], Result], cases: Sequence[Case], title: str) -> Iterator[Result | InputError]:
+    def shown(index: int) -> Result | InputError:
+        case = cases[index]
+        return InputError(*case["problems"]) if "problems" in case else attempt(lambda: show(case))
+
+    return in_threads(shown, len(cases), title)
+
+
+def _crops(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
+    preprocessing = arm.parser().get_parsed_content("validate::preprocessing")
 
     def show(case: Case) -> CasePreview:
         # The page draws the boxes on the slices, which the last steps replace with their crops.
@@ -31,15 +56,41 @@ def preview(
         cropped = preprocessing(loaded, start=cropping)
         return preview_case(loaded["image"], cropped, arm.settings["window"])
 
-    cases = cohort.cases
-    shown: Iterator[CasePreview | InputError]
-    shown = in_threads(lambda index: attempt(lambda: show(cases[index])), len(cases), "Cropping")
-    return write_preview(output, cases, shown, synthetic=cohort.synthetic)
+    return write_preview(output, cohort.cases, _each(show, cohort.cases, "Cropping"), synthetic=cohort.synthetic)
 
 
-def first_arm(bundle: str, overlays: Sequence[Path], overrides: Mapping[str, Any]) -> Arm:
+def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
+    """Every stage of the masked representation, whichever the arm uses, and then the arm's own input."""
+    cases, representation = cohort.cases, arm.settings["representation"]
+    shared = Compose(arm.parser(representation="masked").get_parsed_content("train::shared_transforms"))
+    sample = list(_each(shared, cases[:: -(-len(cases) // _REFERENCE_IMAGES)], "Fitting the histogram"))
+    readable = [case for case in sample if not isinstance(case, InputError)]
+    # With no readable image in the sample, an even histogram lets the page show the rest, and every problem.
+    fitted = {"histogram": fit_reference(readable, foreground_key="image_tissue") if readable else [1.0] * 256}
+    masked, own = (
+        arm.parser(fitted=fitted, representation=name).get_parsed_content("validate::preprocessing")
+        for name in ("masked", representation)
+    )
+
+    def show(case: Case) -> StagePreview:
+        stages, current = {}, case
+        for step in masked.transforms:
+            current = step(current)
+            if isinstance(step, BreastMaskd):
+                found = current
+            if title := _STAGE_TITLES.get(type(step).__name__):
+                stages[title] = current["image"]
+        return preview_stages(
+            found, stages | {"Input": (current if representation == "masked" else own(case))["image"]}
+        )
+
+    about = {"synthetic": cohort.synthetic, "representation": representation, "sampled": len(readable)}
+    return write_stages(output, cases, _each(show, cases, "Masking"), **about)
+
+
+def first_arm(bundle: str, overlays: Sequence[Path | str], overrides: Mapping[str, Any]) -> Arm:
     configs = bundle_path(bundle) / "configs"
-    files = [configs / "train.json", *(path if path.exists() else configs / path for path in overlays)]
+    files = [configs / "train.json", *(path if Path(path).exists() else configs / path for path in overlays)]
     parser = ConfigParser()
     try:
         parser.read_config([str(file) for file in files])

@@ -21,7 +21,7 @@ from monai_breast.study.settings import declared_settings, walk
 
 # These change no result, or do so only through the cases and splits, which are fingerprinted themselves.
 _INCIDENTAL = {"_meta_", "bundle_root", "dataset_dir", "device", "num_workers", "output_dir", "tracking_uri", "fold"}
-_INCIDENTAL |= {"manifest", "splits", "columns", "labels", "covariates", "external_cohorts", "cache_dir"}
+_INCIDENTAL |= {"manifest", "splits", "columns", "labels", "covariates", "external_cohorts", "cache_dir", "only_arms"}
 _LIBRARIES = ("monai", "torch", "pytorch-ignite", "timm", "numpy", "scikit-learn", "pydicom")
 
 
@@ -33,7 +33,7 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
         "optimistic protocol": settings["protocol"] == "optimistic",
         "labels shuffled": settings["shuffle_labels"] is not None,
     }
-    unplaced = {"rows", *cohort.layout.files}
+    unplaced = {"rows", *cohort.layout.paths}
     return {
         "format_version": FORMAT_VERSION,
         "bundle": meta["name"],

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 from monai.utils import set_determinism
 from tqdm import tqdm
 
@@ -17,7 +17,7 @@ from monai_breast.data.manifest import Manifest
 from monai_breast.data.splits import Fold
 from monai_breast.data.study_folder import PREDICTION_COLUMNS, StudyFolder
 from monai_breast.engines.hardware import reusing_memory
-from monai_breast.errors import InputError, input_error_behind
+from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.reports.study_report import write_report
 from monai_breast.study.arms import Arm, make_arms
 from monai_breast.study.invocation import calling_config
@@ -33,33 +33,28 @@ def run_study(one_fold: bool = False) -> None:
 
     Args:
         one_fold: Whether to train only the fold that the `fold` setting names.
-
-    Raises:
-        SystemExit: With our message, for a fault in the input. MONAI would bury any other exception under its own.
     """
-    try:
+    with exit_on_input_error():
         config, typed = calling_config()
         arms = make_arms(config, typed)
         if "fold" in typed and not one_fold:
             raise InputError("--fold needs --run_id fit. For the number of folds, use --fold_count.")
         folder = StudyFolder(arms[0].settings["output_dir"])
         try:
-            folder.root.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(folder.root / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"Another run is using {folder.root}. Wait for it, or give another --output_dir."
-            ) from None
-        except OSError as error:
-            raise InputError(f"output_dir cannot be written: {error}") from error
-        with lock:
-            _Study.prepare(folder, arms).run(str(arms[0].settings["fold"]) if one_fold else None)
-    except KeyboardInterrupt:
-        raise SystemExit("Stopped. The same command resumes from the last finished epoch.") from None
-    except Exception as error:
-        if (ours := input_error_behind(error)) is None:
-            raise
-        raise SystemExit(f"Error: {ours}") from None
+            with _locked(folder):
+                _Study.prepare(folder, arms).run(str(arms[0].settings["fold"]) if one_fold else None)
+        except KeyboardInterrupt:
+            raise SystemExit("Stopped. The same command resumes from the last finished epoch.") from None
+
+
+def _locked(folder: StudyFolder) -> AcquireReturnProxy:
+    try:
+        folder.root.mkdir(parents=True, exist_ok=True)
+        return FileLock(folder.root / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another run is using {folder.root}. Wait for it, or give another --output_dir.") from None
+    except OSError as error:
+        raise InputError(f"output_dir cannot be written: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -78,11 +73,18 @@ class _Study:
         cohort, folds = parser.get_parsed_content("cohort"), parser.get_parsed_content("folds")
         record = study_record(arms, cohort, folds)
         check_folder(folder, record)
-        for arm in arms:
-            if not all(folder.result_path(arm.name, fold).exists() for fold in folds):
-                arm.parser(cohort=cohort).get_parsed_content("preflight")
+        checked = {
+            arm.name: arm.parser(cohort=cohort).get_parsed_content("preflight")
+            for arm in arms
+            if not all(folder.result_path(arm.name, fold).exists() for fold in folds)
+        }
         tracker = Tracker(folder, arms[0].settings["tracking_uri"], record)
         open_study(folder, record, folds)
+        for name, outcomes in checked.items():
+            notes = [outcome for outcome in outcomes if isinstance(outcome, str)]
+            write_json(folder.notes_path(name), notes)
+            for note in notes:
+                logger.warning("%s: %s", name, note)
         return cls(folder, arms, cohort, folds, record, tracker)
 
     def run(self, only_fold: str | None) -> None:

@@ -31,7 +31,8 @@ def filled(mask: np.ndarray) -> np.ndarray:
 def hull(mask: np.ndarray) -> np.ndarray:
     if not mask.any():
         return mask
-    corners = cv2.convexHull(cv2.findNonZero(mask.view(np.uint8)))
+    contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    corners = cv2.convexHull(np.concatenate(contours))
     return cv2.fillConvexPoly(np.zeros(mask.shape, np.uint8), corners, (1,)) > 0
 
 

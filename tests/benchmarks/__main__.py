@@ -7,7 +7,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-CASES = ("baa_mil_fold", "bootstrap")
+CASES = ("baa_mil_fold", "cem_fold", "cem_preprocess", "bootstrap")
 _TIMER = """
 import json, resource, sys, time
 from pathlib import Path

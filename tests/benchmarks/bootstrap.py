@@ -1,4 +1,4 @@
-"""2,000 patient resamples of 285 cases. Ours gives nine metrics; the baseline gives the AUROC alone."""
+"""2,000 patient resamples of 285 cases. Ours gives ten metrics; the baseline gives the AUROC alone."""
 
 import numpy as np
 import pandas as pd

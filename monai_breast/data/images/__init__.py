@@ -31,6 +31,8 @@ def read_image(path: str | Path, *, series: str | None = None, allow_gaps: bool 
     path = Path(path)
     reader = next((read for endings, read in _READERS if path.name.lower().endswith(endings)), None)
     try:
+        if not path.exists():
+            raise InputError("there is no such file.")
         image = reader(path) if reader and not path.is_dir() else read_dicom(path, series)
         if image.gaps and not allow_gaps:
             raise InputError(

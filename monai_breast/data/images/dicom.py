@@ -15,6 +15,7 @@ from monai_breast.data.images.image import MAX_FILES, Geometry, Image, check_siz
 from monai_breast.errors import InputError
 
 _DERIVED_OBJECTS = ("SEG", "RTDOSE")  # they have pixels and positions, but are not scans
+_VIEWS = dict.fromkeys(("CC", "399162004", "R-10242"), "CC") | dict.fromkeys(("MLO", "399368009", "R-10226"), "MLO")
 
 
 def read_dicom(path: Path, series: str | None) -> Image:
@@ -55,10 +56,18 @@ def read_dicom(path: Path, series: str | None) -> Image:
         files=tuple(frame.path for frame in frames),
         geometry=geometry,
         modality=first.dataset.get("Modality"),
+        view=_view(first.dataset),
         numbers_ambiguous=ambiguous,
         gaps=tuple(gaps),
         skipped=tuple(skipped),
     )
+
+
+def _view(dataset: pydicom.Dataset) -> str | None:
+    """From the coded view or the view position. Scanned films of CBIS-DDSM have it in PatientOrientation."""
+    codes = [item.get("CodeValue") for item in dataset.get("ViewCodeSequence") or ()]
+    words = map(str, (*codes, dataset.get("ViewPosition"), dataset.get("PatientOrientation")))
+    return next((_VIEWS[word] for word in words if word in _VIEWS), None)
 
 
 def _open(path: Path) -> pydicom.Dataset | None:

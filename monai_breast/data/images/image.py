@@ -47,6 +47,7 @@ class Image:
         files: The file behind each slice.
         geometry: None if the file does not place the image in the patient.
         modality: DICOM's word for it, or None for other formats.
+        view: `CC` or `MLO`, if a mammogram's header says so.
         numbers_ambiguous: True if InstanceNumbers repeat or are missing, so that `numbers` are not a viewer's.
         gaps: A description of each place where slices are missing.
         skipped: The name of each file that was left out, and the reason.
@@ -58,6 +59,7 @@ class Image:
     files: tuple[Path, ...]
     geometry: Geometry | None = None
     modality: str | None = None
+    view: str | None = None
     numbers_ambiguous: bool = False
     gaps: tuple[str, ...] = ()
     skipped: tuple[tuple[str, str], ...] = ()

@@ -13,6 +13,7 @@ def read_picture(path: Path) -> Image:
     """Read as a viewer shows it, in grey levels from 0 to 255. Deeper pictures keep their precision as fractions."""
     with pillow.open(path, formats=("PNG", "JPEG")) as opened:
         check_size(1, opened.height, opened.width)
+        opened.draft("L", None)  # a JPEG then decodes only its brightness
         picture = ImageOps.exif_transpose(opened)
     if picture.mode.startswith("I"):
         stored = np.asarray(picture)

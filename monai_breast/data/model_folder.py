@@ -1,0 +1,43 @@
+"""An exported model: where its parts lie."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from monai_breast.data.files import read_json
+from monai_breast.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    root: Path
+
+    @property
+    def config_path(self) -> Path:
+        return self.root / "configs" / "inference.json"
+
+    @property
+    def metadata_path(self) -> Path:
+        return self.root / "configs" / "metadata.json"
+
+    @property
+    def weights_path(self) -> Path:
+        return self.root / "models" / "model.pt"
+
+    @property
+    def card_path(self) -> Path:
+        return self.root / "docs" / "README.md"
+
+    def record(self) -> dict[str, Any]:
+        """The `model` entry of the metadata: bundle, marks, calibration, threshold and results."""
+        try:
+            record = read_json(self.metadata_path)["model"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{self.root} is not an exported model. Make one with: monai-breast export STUDY -o MODEL"
+            ) from None
+        if record.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{self.root} was not written by this release or an earlier one. Upgrade monai-breast.")
+        return record

@@ -1,0 +1,49 @@
+"""Grad-CAM for a classifier of single images."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch.nn import functional
+
+from monai_breast.networks.classifier import ImageClassifier
+from monai_breast.reports.explain import Explain
+
+
+def grad_cam(network: ImageClassifier, image: torch.Tensor) -> np.ndarray:
+    """Evidence for malignancy in an image of shape (1, height, width), at its size and scaled to at most 1."""
+    network.eval()
+    with torch.no_grad():
+        maps = network.feature_maps(image[None])
+    with torch.enable_grad():
+        logits = network.classify(maps.requires_grad_())["logits"][0]
+        (gradient,) = torch.autograd.grad(logits[1] - logits[0], maps)
+    evidence = (gradient.mean(dim=(2, 3), keepdim=True) * maps.detach()).sum(dim=1, keepdim=True).relu()
+    heat = functional.interpolate(evidence, image.shape[1:], mode="bilinear")[0, 0].cpu().numpy()
+    return heat / max(heat.max(), 1e-12)
+
+
+class ExplainImages(Explain):
+    """Draws the network's input and its Grad-CAM.
+
+    Both are given back the picture's proportions. The picture itself is left out, since names are burned into some.
+    """
+
+    about = "The network's input is square, and is shown in the picture's own proportions."
+
+    def __init__(self, network: ImageClassifier, synthetic: bool = False) -> None:
+        self.network, self.synthetic = network, synthetic
+
+    def draw(self, case: Mapping[str, Any]) -> Figure:
+        heat = grad_cam(self.network, case["image"].to(next(self.network.parameters()).device) / 255)
+        figure = Figure(figsize=(7, 3.8))
+        figure.subplots_adjust(left=0.01, right=0.99, bottom=0.1, top=0.92, wspace=0.03)
+        panels, (height, width) = figure.subplots(1, 2), case["image_shape"]
+        for panel, title in zip(panels, ("Input", "Grad-CAM"), strict=True):
+            panel.imshow(case["image"][0].numpy(), cmap="gray", vmin=0, vmax=255, aspect=height / width)
+            panel.set_title(title, fontsize="medium")
+            panel.set_axis_off()
+        panels[1].imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.55 * heat, aspect=height / width)
+        return self.finished(figure, heat, key_at=0.45)

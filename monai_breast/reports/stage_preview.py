@@ -1,0 +1,93 @@
+"""The CEM preview: each mammogram with its mask's outline, then each stage of its preprocessing."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from monai_breast.data.files import replacing, write_csv
+from monai_breast.data.manifest import Case, describe_rows, image_stem
+from monai_breast.errors import InputError
+from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
+from monai_breast.transforms.grey import as_bytes, channels, fitted_within, resized
+
+_COLUMNS = ("case_id", "row", "mask", "view", "chest_wall", "muscle", "breast_share", "doubts")
+_PANEL = 224
+_OUTLINES = {"image_tissue": (233, 180, 86), "image_mask": (0, 159, 230)}  # blue and orange, as BGR
+
+
+@dataclass(frozen=True)
+class StagePreview:
+    """PNGs of the stages side by side and of the mask, with the facts for the table."""
+
+    picture: bytes
+    mask: bytes
+    facts: dict[str, Any]
+
+
+def preview_stages(found: Mapping[str, Any], stages: Mapping[str, Any]) -> StagePreview:
+    """From a case just after `BreastMaskd`, and the named pictures of shape (1, height, width) that follow."""
+    whole = fitted_within(as_bytes(channels(found["image"])[0]), _PANEL)
+    outlined = cv2.cvtColor(whole, cv2.COLOR_GRAY2BGR)
+    for key, colour in _OUTLINES.items():
+        small = cv2.resize(channels(found[key])[0].view(np.uint8), whole.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        cv2.drawContours(outlined, cv2.findContours(small, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, colour)
+    panels = {"Image and mask": np.pad(outlined, ((0, _PANEL - len(whole)), (0, _PANEL - whole.shape[1]), (0, 0)))}
+    for title, image in stages.items():
+        panels[title] = cv2.cvtColor(resized(as_bytes(channels(image)[0]), _PANEL, _PANEL), cv2.COLOR_GRAY2BGR)
+    titled = [np.pad(panel, ((26, 0), (4, 0), (0, 0)), constant_values=255) for panel in panels.values()]
+    for panel, title in zip(titled, panels, strict=True):
+        cv2.putText(panel, title, (6, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.65, (48, 36, 28), 1, cv2.LINE_AA)
+    mask = channels(found["image_mask"])[0]
+    facts = {name: found[f"image_{name}"] for name in ("view", "chest_wall", "muscle")}
+    facts |= {"breast_share": round(float(mask.mean()), 3), "doubts": "; ".join(found["image_doubts"])}
+    return StagePreview(_png(np.hstack(titled)), _png(mask * np.uint8(255)), facts)
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    return cv2.imencode(".png", pixels)[1].tobytes()
+
+
+def write_stages(
+    folder: Path, cases: Sequence[Case], previews: Iterable[StagePreview | InputError], **about: Any
+) -> list[str]:
+    """Write the page, its pictures, the masks and the table. Returns the cases' problems."""
+    pictures, rows, failed = open_preview(folder), [], list[str]()
+    for number, (case, name, preview) in enumerate(zip(cases, _mask_names(cases), previews, strict=True)):
+        if isinstance(preview, InputError):
+            failed += preview.args
+            continue
+        path = folder / "masks" / name
+        if not path.exists():
+            with replacing(path) as partial:
+                partial.write_bytes(preview.mask)
+        elif path.read_bytes() != preview.mask and str(path.resolve()) not in case["mask"]:
+            failed.append(
+                f"{describe_rows(case['rows'])}: masks/{name} is there already and differs, so it was kept. "
+                "To use it, list it in the 'mask' column. Otherwise delete it."
+            )
+            continue
+        (pictures / (picture := f"case{number}_0.png")).write_bytes(preview.picture)
+        place = {"row": case["rows"][0], "mask": f"masks/{name}", "src": f"{pictures.name}/{picture}"}
+        rows.append({"case_id": case["case_id"], **place, **preview.facts})
+    write_csv(folder / "preview.csv", _COLUMNS, rows)
+    rows.sort(key=lambda row: (not row["doubts"], row["row"]))
+    write_page(folder / "index.html", "stage_preview.html", rows=rows, failed=failed, signature=PREVIEW_TITLE, **about)
+    return failed
+
+
+def _mask_names(cases: Sequence[Case]) -> list[str]:
+    """The image's stem; then the case id, and then the row, if names would clash on a disk that ignores case."""
+    names = [image_stem(case["image"][0] or "") for case in cases]
+    ids = [re.sub(r"[^\w.-]+", "_", case["case_id"])[-100:] for case in cases]
+    for additions in (ids, [case["rows"][0] for case in cases]):
+        uses = Counter(name.casefold() for name in names)
+        names = [
+            f"{name}_{more}" if uses[name.casefold()] > 1 else name for name, more in zip(names, additions, strict=True)
+        ]
+    return [f"{name}.png" for name in names]

@@ -1,0 +1,1 @@
+"""Exporting a study as a model, and scoring new cases with it."""

@@ -1,0 +1,85 @@
+"""From a finished study to a self-contained MONAI bundle. It holds no patient id and no path."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from monai_breast.bundle_paths import bundle_path
+from monai_breast.data.files import read_json, write_json
+from monai_breast.data.model_folder import FORMAT_VERSION, ModelFolder
+from monai_breast.data.study_folder import StudyFolder
+from monai_breast.errors import InputError, suggest
+from monai_breast.reports.model_card import write_model_card
+from monai_breast.reports.results import StudyResults
+from monai_breast.serving.frozen import ensemble_config, freeze_fold
+from monai_breast.serving.predictor import Predictor, load_weights
+from monai_breast.stats.calibration import fit_calibration
+
+
+def export(study: Path, output: Path, arm: str | None = None) -> None:
+    """Write one arm's fold ensemble to a new folder, whole or not at all."""
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise InputError(f"{output} exists already. Give a new folder.")
+    folder = StudyFolder(study)
+    results = StudyResults(folder)
+    if arm is None and len(results.arms) > 1:
+        raise InputError(f"The study has several arms. Choose one with --arm: {', '.join(results.arms)}.")
+    arm = arm or results.arms[0]
+    if arm not in results.arms:
+        raise InputError(f"The study has no arm {arm!r}. {suggest(arm, results.arms)}")
+
+    output = output.resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".export-", dir=output.parent) as temporary:
+        model = ModelFolder(Path(temporary, "model"))
+        _write(model, folder, results, arm)
+        Predictor(model.root, "cpu")  # a model that does not load is never delivered
+        if output.exists():
+            output.rmdir()
+        model.root.rename(output)
+
+
+def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: str) -> None:
+    folds, templates = results.folds[arm], bundle_path(results.record["bundle"]) / "configs"
+    configs = {fold: read_json(study.fold_path(arm, fold) / "train.json") for fold in folds}
+    synthetic = "synthetic" in results.record["marks"]
+    frozen = [freeze_fold(configs[fold], folds[fold]["fitted"], synthetic=synthetic) for fold in folds]
+    write_json(model.config_path, read_json(templates / "inference.json") | ensemble_config(frozen))
+    shutil.copyfile(templates / "logging.conf", model.config_path.with_name("logging.conf"))
+
+    record = _model_record(results, arm)
+    metadata = {name: one for name, one in next(iter(configs.values()))["_meta_"].items() if name != "settings"}
+    metadata["network_data_format"]["inputs"]["image"]["spatial_shape"][-2:] = [record["settings"]["image_size"]] * 2
+    marks = "".join(f" ({mark})" for mark in record["marks"])
+    metadata["description"] = f"An ensemble of {len(folds)} networks from arm {arm} of a study{marks}."
+    metadata["data_source"] = "Generated phantoms" if synthetic else "The study's own cohort"
+    write_json(model.metadata_path, metadata | {"model": record})
+    write_model_card(model.card_path, record, results)
+
+    weights = {
+        f"{member}.{name}": tensor
+        for member, fold in enumerate(folds)
+        for name, tensor in load_weights(study.fold_path(arm, fold) / "model.pt").items()
+    }
+    model.weights_path.parent.mkdir()
+    torch.save(weights, model.weights_path)
+
+
+def _model_record(results: StudyResults, arm: str) -> dict[str, Any]:
+    """The calibration and the threshold come from each member's own validation cases."""
+    validation = results.stored(arm, "validation")
+    calibration = fit_calibration(validation["label"].to_numpy(), validation["probability"].to_numpy())
+    return {
+        "format_version": FORMAT_VERSION,
+        **{name: results.record[name] for name in ("bundle", "title", "marks", "versions")},
+        "arm": arm,
+        "settings": results.record["arms"][arm],
+        "calibration": asdict(calibration),
+        "score_threshold": results.ensemble_threshold(arm),
+        "threshold": calibration(results.ensemble_threshold(arm)),
+        "results": results.metrics()[arm],
+    }

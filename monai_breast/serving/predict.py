@@ -1,0 +1,95 @@
+"""Scoring many cases into a folder: `monai-breast predict`, and the `run` of `inference.json`."""
+
+import hashlib
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from monai.bundle import ConfigParser
+from tqdm import tqdm
+
+from monai_breast.data.files import content_digest, visible_files, write_text
+from monai_breast.data.layouts import LAYOUTS
+from monai_breast.data.manifest import Case, image_cases, read_manifest
+from monai_breast.data.model_folder import ModelFolder
+from monai_breast.engines.hardware import reusing_memory
+from monai_breast.errors import InputError, exit_on_input_error, refuse_all, suggest
+from monai_breast.reports.case_pages import OUTPUTS, write_predictions
+from monai_breast.serving.frozen import FROZEN_IDS
+from monai_breast.serving.predictor import Predictor
+from monai_breast.study.invocation import calling_bundle, calling_config
+from monai_breast.study.settings import read_json_words, resolve_settings
+
+logger = logging.getLogger(__name__)
+_SHEETS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
+_PATH = {"type": ["string", "null"], "format": "path", "minLength": 1}
+_SETTINGS = {
+    "model": _PATH | {"description": "An exported model's folder."},
+    "bundle_root": _PATH | {"description": "The same, under MONAI's name."},
+    "manifest": _PATH | {"type": "string", "description": "Give --manifest a sheet of the cases to score."},
+    "output_dir": _PATH | {"type": "string", "description": "The folder for the predictions."},
+    "columns": {"type": "object", "additionalProperties": {"type": "string"}, "description": "Ours, each with yours."},
+    "device": {"type": "string", "description": "auto, cpu, cuda or cuda:N."},
+}
+
+
+def predict(
+    model: Path, inputs: Sequence[Path], output: Path, *, columns: Mapping[str, str] | None = None, device: str = "auto"
+) -> str:
+    """Score a manifest's cases, or images, and return a line that says how it went.
+
+    Raises:
+        InputError: If no case could be scored, after the table of reasons has been written.
+    """
+    folder = ModelFolder(model)
+    cases, synthetic = _read_cases(inputs, folder.record()["bundle"], columns)
+    predictor = Predictor(model, device)
+    _claim(output, folder, cases)
+    marks = list(dict.fromkeys([*predictor.record["marks"], *["synthetic"] * synthetic]))
+    with reusing_memory():
+        predictions = map(predictor, tqdm(cases, "Scoring", unit="case", leave=False, delay=2, mininterval=1))
+        refused = write_predictions(output, cases, predictions, predictor.record, marks)
+    if len(refused) == len(cases):
+        raise InputError(f"No case could be scored; see {output / 'predictions.csv'}.", *refused[:10])
+    rest = f"; {len(refused)} cannot be assessed" if refused else ""
+    noted = "".join(f" [{mark}]" for mark in marks)
+    return f"{len(cases) - len(refused)} of {len(cases)} cases scored{rest}.{noted} See {output / 'index.html'}"
+
+
+def run_inference() -> None:
+    """Score the cases that the calling config names. It is the `_target_` of `run` in `inference.json`."""
+    with exit_on_input_error():
+        config, typed = calling_config()
+        read_json_words(config)
+        unknown = ((config.keys() - {"_meta_", "run", *FROZEN_IDS}) | typed) - _SETTINGS.keys()
+        refuse_all("Settings", [f"{name!r} is not a setting. {suggest(name, _SETTINGS)}" for name in sorted(unknown)])
+        given: dict[str, Any] = {name: config.get(name) for name in _SETTINGS}
+        settings = resolve_settings(ConfigParser(given | {"_meta_": {"settings": _SETTINGS}}))
+        model = settings["model"] or settings["bundle_root"] or calling_bundle()
+        if not ModelFolder(model).weights_path.exists() and not settings["model"]:
+            raise InputError("This bundle holds no weights. Give --model the folder that `monai-breast export` wrote.")
+        options = {name: settings[name] for name in ("columns", "device")}
+        logger.info("%s", predict(model, [settings["manifest"]], settings["output_dir"], **options))
+
+
+def _read_cases(inputs: Sequence[Path], bundle: str, columns: Mapping[str, str] | None) -> tuple[list[Case], bool]:
+    if len(inputs) == 1 and inputs[0].suffix.lower() in _SHEETS:
+        manifest = read_manifest(inputs[0], bundle, columns=columns, labelled=False)
+        return sorted(manifest.cases, key=lambda case: case["rows"]), manifest.synthetic
+    # Where a case is an exam, a folder is its series. Where it is one image, a folder holds many cases.
+    listed = (visible_files(path) if path.is_dir() and not LAYOUTS[bundle].bags else [path] for path in inputs)
+    paths = [path for group in listed for path in group]
+    if any(path.suffix.lower() in _SHEETS for path in inputs) or not paths:
+        raise InputError("Give either one manifest, or at least one image.")
+    return image_cases([path for path in paths if path.suffix.lower() not in _SHEETS], bundle), False
+
+
+def _claim(output: Path, model: ModelFolder, cases: Sequence[Case]) -> None:
+    """Only the same model on the same cases may write to a folder again, as after an interruption."""
+    job = [content_digest(model.weights_path), [(case["case_id"], case["image"]) for case in cases]]
+    marker, digest = output / ".predictions", hashlib.sha256(repr(job).encode()).hexdigest()
+    taken = [name for name in OUTPUTS if (output / name).exists()]
+    if taken and not (marker.is_file() and marker.read_text() == digest):
+        raise InputError(f"{output} already holds {', '.join(taken)}, from other inputs. Give another folder.")
+    write_text(marker, digest)

@@ -1,0 +1,84 @@
+"""An exported model and a case give a prediction. Every way of serving a model wraps this."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.bundle import ConfigParser
+from monai.engines import PrepareBatch
+
+from monai_breast.data.files import read_json
+from monai_breast.data.manifest import Case
+from monai_breast.data.model_folder import ModelFolder
+from monai_breast.data.prediction import Prediction
+from monai_breast.engines.hardware import choose_device, place
+from monai_breast.errors import InputError, input_error_behind
+from monai_breast.stats.calibration import Calibration
+
+
+def load_weights(path: Path) -> dict[str, torch.Tensor]:
+    """Tensors alone: a file that would run pickled code is refused."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch's, pickle's, zip's or the file system's
+        raise InputError(f"{path} is missing, damaged, or holds more than weights. Copy it again.") from error
+
+
+class Predictor:
+    """Scores cases with a model's fold ensemble, in fp32 and with no download.
+
+    Attributes:
+        record: The model's own description, as `ModelFolder.record` gives it.
+    """
+
+    def __init__(self, model: str | Path, device: str = "auto") -> None:
+        folder = ModelFolder(Path(model))
+        self.record, self.device = folder.record(), choose_device(device)
+        self.calibration = Calibration(**self.record["calibration"])
+        weights = load_weights(folder.weights_path)
+        try:
+            part = ConfigParser(read_json(folder.config_path)).get_parsed_content
+            self.members = part("network_def")
+            self.members.load_state_dict(weights)
+            self.shared_steps, self.member_steps = part("preprocessing"), part("member_preprocessing")
+            self.collate, self.inferer, self.explain = part("collate"), part("inferer"), part("explain")
+            self.prepare_batch: PrepareBatch = part("prepare_batch")
+        except (OSError, ValueError, KeyError, RuntimeError, ImportError) as error:
+            raise InputError(f"{folder.config_path} does not build this model: {error}") from error
+        place(self.members, self.device).eval()
+
+    def __call__(self, case: Case, *, explain: bool = True) -> Prediction:
+        """Score a case such as `{"image": path}`. One that cannot be scored gets a reason, and raises nothing."""
+        if case.get("problems"):
+            return Prediction.refused(case["problems"])
+        try:
+            return self._predict(case, explain)
+        except Exception as error:  # an image that no check foresaw must not cost the other cases their scores
+            cause = error.__cause__ or error
+            unforeseen = InputError(f"it could not be processed ({type(cause).__name__}: {cause}).")
+            return Prediction.refused((input_error_behind(error) or unforeseen).args)
+
+    def _predict(self, case: Case, explain: bool) -> Prediction:
+        shared = self.shared_steps({**case, "label": 0})  # batches carry a label, which no network sees
+        prepared = [steps(dict(shared)) for steps in self.member_steps]
+        scores = np.array([self._score(member, one) for member, one in zip(self.members, prepared, strict=True)])
+        if not np.isfinite(scores).all():
+            raise InputError("the network's output is not a number.")
+        score = float(scores.mean())
+        typical = int(np.abs(scores - score).argmin())
+        explainer = self.explain(network=self.members[typical])
+        return Prediction(
+            probability=self.calibration(score),
+            call=int(score >= self.record["score_threshold"]),
+            score=score,
+            member_scores=tuple(scores.tolist()),
+            doubts=tuple(shared.get("image_doubts", ())),
+            picture=explainer.jpeg(prepared[typical]) if explain else None,
+            about_picture=explainer.about,
+        )
+
+    @torch.no_grad()
+    def _score(self, member: torch.nn.Module, case: Case) -> float:
+        inputs, _, *extra = self.prepare_batch(self.collate([case]), self.device)
+        args, kwargs = extra or ((), {})
+        return float(self.inferer(inputs, member, *args, **kwargs)["probability"][0])

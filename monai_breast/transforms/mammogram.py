@@ -1,0 +1,82 @@
+"""From a case's files to its mammogram."""
+
+import hashlib
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.config import KeysCollection
+from monai.transforms import MapTransform
+
+from monai_breast.data.images import Image, read_image
+from monai_breast.errors import InputError
+from monai_breast.transforms.grey import as_bytes
+
+_MODALITIES = (None, "", "MG", "OT", "SC", "CR", "DX")  # scanned films and screen captures come under the last four
+_LEAST_SIDE = 64
+
+
+class LoadMammogramd(MapTransform):
+    """Replace a path with what a viewer shows: a tensor of shape (1, rows, columns), 8-bit or from 0 to 1.
+
+    It adds `KEY_view` from the case's `view` or else the header, and `KEY_mask` if the case names a `mask` file. Like
+    the path, these may be lists of one, as a manifest gives them.
+    """
+
+    def __init__(self, keys: KeysCollection, allow_missing_keys: bool = False) -> None:
+        super().__init__(keys, allow_missing_keys)
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        case = dict(data)
+        for key in self.key_iterator(data):
+            path, row, view, mask = (_only(case.get(name)) for name in (key, "rows", "view", "mask"))
+            where = f"row {row}: " if row else ""
+            try:
+                image = _picture(Path(path))
+                pixels = _grey_levels(image)
+                if mask:
+                    case[f"{key}_mask"] = torch.from_numpy(_own_mask(Path(mask), pixels.shape))
+            except InputError as error:
+                raise InputError(f"{where}{error}") from error
+            case[key], case[f"{key}_shape"] = torch.from_numpy(pixels), list(pixels.shape[1:])
+            case[f"{key}_view"], case[f"{key}_source"] = view or image.view, f"{where}{Path(path).name}"
+            case[f"{key}_digests"] = {hashlib.sha256(as_bytes(pixels[0]).data).hexdigest(): row}
+        return case
+
+
+def _only(cell: Any) -> Any:
+    return cell[0] if isinstance(cell, list) else cell
+
+
+def _picture(path: Path) -> Image:
+    image = read_image(path)
+    if len(image.pixels) > 1:
+        raise InputError(f"{path.name} holds {len(image.pixels)} images. Give one mammogram a row.")
+    return image
+
+
+def _grey_levels(image: Image) -> np.ndarray:
+    name, pixels = image.files[0].name, image.pixels
+    if image.modality not in _MODALITIES:
+        raise InputError(f"{name} has modality {image.modality}, and is no mammogram.")
+    if min(pixels.shape[1:]) < _LEAST_SIDE:
+        raise InputError(f"{name} is under {_LEAST_SIDE} pixels wide or high. Give the image, not its thumbnail.")
+    low, high = pixels.min(), pixels.max()
+    if low == high:
+        raise InputError(f"{name} is blank. Export it again.")
+    if not (low > -0.5 and high < 256):
+        raise InputError(f"{name} runs from {low:.4g} to {high:.4g}, not within 0 to 255. Give DICOM, PNG or JPEG.")
+    return pixels.copy() if pixels.dtype == np.uint8 else np.clip(pixels / np.float32(255), 0, 1)
+
+
+def _own_mask(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    pixels = _picture(path).pixels
+    if pixels.shape != shape:
+        sizes = [f"{one[2]} x {one[1]}" for one in (pixels.shape, shape)]
+        raise InputError(f"the mask {path.name} is {sizes[0]} pixels, and its image {sizes[1]}. Make them match.")
+    if not pixels.any():
+        raise InputError(f"the mask {path.name} is empty. Leave the cell blank to have one made.")
+    # JPEG rings around the outline.
+    return pixels > (pixels.max() / 2 if path.suffix.lower() in (".jpg", ".jpeg") else 0)
