@@ -13,6 +13,7 @@ from monai_breast.cli import main
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.engines.images import Undersampler
 from monai_breast.networks.encoders import PretrainedEncoder
+from monai_breast.networks.lean_relu6 import LeanReLU6
 from monai_breast.reports.results import StudyResults
 from monai_breast.study.preview import first_arm
 from tests.studies import load, predictions, result, run_small_cem, same_weights, weights
@@ -79,6 +80,17 @@ def test_the_papers_vgg16_keeps_its_two_hidden_layers():
     assert sum(part.numel() for part in network.parameters()) == 138_357_544 - 998 * 4097  # less 998 ImageNet classes
 
 
+def test_the_lean_activations_give_timms_outputs_and_gradients():
+    ours = PretrainedEncoder("mobilenetv2_100.ra_in1k", frozen_norm=False).body
+    theirs = timm.create_model("mobilenetv2_100.ra_in1k", pretrained=True, num_classes=0)
+    images = torch.rand(4, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    assert sum(isinstance(layer, LeanReLU6) for layer in ours.modules()) == 32
+    for network in (ours, theirs):
+        network(images).square().sum().backward()
+    torch.testing.assert_close(*([part.grad for part in one.parameters()] for one in (ours, theirs)), rtol=0, atol=0)
+    assert torch.equal(ours.eval()(images), theirs.eval()(images))
+
+
 def test_weights_load_from_a_file_or_a_folder(tmp_path):
     own = timm.create_model("mobilenetv2_100")
     save_file(own.state_dict(), tmp_path / "mobilenetv2_100.ra_in1k.safetensors")
@@ -96,11 +108,11 @@ def test_undersampling_keeps_every_rare_case_and_draws_the_others_afresh():
     assert first & second >= set(range(5))
 
 
-def test_the_preview_shows_the_input_that_a_study_trains_on(cem_manifest, tmp_path):
+def test_the_preview_of_raw_input_shows_it_and_still_writes_masks(cem_manifest, tmp_path):
     pd.read_csv(cem_manifest)[:1].assign(image=lambda rows: f"{cem_manifest.parent}/" + rows["image"]).to_csv(
         tmp_path / "one.csv"
     )
-    assert main(["preview", "cem", str(tmp_path / "one.csv"), "-o", str(tmp_path), "--set", "representation=raw"]) == 0
+    assert main(["preview", "cem", str(tmp_path / "one.csv"), "-o", str(tmp_path)]) == 0
     source = cv2.imread(str(cem_manifest.parent / "synthetic-000_L_CC.png"), 0)
     shown = cv2.imread(str(tmp_path / "preview_pictures/case0_0.png"), 0)[-224:, -224:]
     assert np.corrcoef(shown.ravel(), cv2.resize(source, (224, 224)).ravel())[0, 1] > 0.99

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from monai_breast.errors import InputError, suggest
+from monai_breast.networks.lean_relu6 import use_lean_relu6
 from monai_breast.networks.pooled_norm import norm_silu_pool
 
 _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -102,6 +103,7 @@ class PretrainedEncoder(nn.Module):
             raise InputError(
                 f"The weights of {name} cannot be loaded ({error}). Offline, give their file as --encoder_weights."
             ) from error
+        use_lean_relu6(self.body)
         self.features: int = self.body.num_features
         self.embedding_size: int = self.body.head_hidden_size
         # Depthwise convolutions are slower in it.

@@ -12,7 +12,7 @@ from monai_breast.data.manifest import read_manifest
 from monai_breast.data.splits import make_folds
 from monai_breast.phantoms.mammograms import write_cohort
 
-PATIENTS, EPOCHS, FROZEN_EPOCHS = 100, 6, 1  # the paper's share of frozen epochs, 5 in 30
+PATIENTS, EPOCHS, FROZEN_EPOCHS = 100, 11, 5  # the shortest fold of the paper's recipe: its warm-up, then its patience
 
 
 def prepare(folder):
