@@ -37,8 +37,9 @@ def load(path, **case):
     return LoadMammogramd("image")({"image": path, **case})
 
 
-def test_a_compressed_negative_shows_as_its_png_and_names_its_view(tmp_path):
-    tags = {"WindowCenter": 2048, "WindowWidth": 4096, "PresentationLUTShape": "INVERSE"}
+@pytest.mark.parametrize("shape", ["INVERSE", "IDENTITY", ""])
+def test_a_compressed_negative_shows_as_its_png_and_names_its_view(shape, tmp_path):
+    tags = {"WindowCenter": 2048, "WindowWidth": 4096, "PresentationLUTShape": shape, "VOILUTSequence": []}
     tags["ViewCodeSequence"] = [item(CodeValue="399368009", CodingSchemeDesignator="SCT")]
     stored = (4095 - PIXELS / 255 * 4095).round().astype(np.uint16)
     one = dataset(stored, PhotometricInterpretation="MONOCHROME1", **MAMMOGRAM, **tags)
@@ -46,16 +47,17 @@ def test_a_compressed_negative_shows_as_its_png_and_names_its_view(tmp_path):
     case = load(save(one, tmp_path / "IM0"))
     np.testing.assert_allclose(case["image"][0] * 255, PIXELS, atol=0.1)
     assert case["image_digests"].keys() == load(picture(tmp_path / "a.png"))["image_digests"].keys()
-    assert (case["image_view"], load(tmp_path / "IM0", view=["CC"])["image_view"]) == ("MLO", "CC")
+    assert (case["image_view"], load(tmp_path / "IM0", view=["cc"])["image_view"]) == ("MLO", "CC")
 
 
-def test_of_several_tables_and_windows_the_first_table_is_used_and_padding_is_black(tmp_path):
+@pytest.mark.parametrize("bits", [12, 16])
+def test_of_several_tables_and_windows_the_first_table_is_used_and_padding_is_black(bits, tmp_path):
     stored = np.where(ANATOMY.tissue, 2000 + PIXELS.astype(np.uint16), 25).astype(np.uint16)
     tables = [(np.linspace(0.2, 1, 256) ** power * 4095).astype("<u2") for power in (2, 1, 3)]
     tags = {"WindowCenter": [2100, 2050, 2150], "WindowWidth": [300, 200, 400], "VOILUTFunction": "SIGMOID"}
     tags["VOILUTSequence"] = [Dataset() for _ in tables]
     for entry, table in zip(tags["VOILUTSequence"], tables, strict=True):
-        entry.add_new("LUTDescriptor", "US", [256, 2000, 16])
+        entry.add_new("LUTDescriptor", "US", [256, 2000, bits])
         entry.add_new("LUTData", "OW", table.tobytes())
     one = dataset(stored, **MAMMOGRAM, **tags)
     one.add_new("PixelPaddingValue", "US", 0)
@@ -63,6 +65,27 @@ def test_of_several_tables_and_windows_the_first_table_is_used_and_padding_is_bl
     shown = load(save(one, tmp_path / "IM0"))["image"][0].numpy()
     assert not shown[~ANATOMY.tissue].any()
     assert np.corrcoef(shown[ANATOMY.tissue], tables[0][PIXELS[ANATOMY.tissue]])[0, 1] > 0.99999
+    assert shown.max() > 0.4
+
+
+def test_bright_padding_does_not_set_the_range_of_an_image_without_a_window(tmp_path):
+    one = dataset(np.where(ANATOMY.tissue, PIXELS, np.uint16(4095)), **MAMMOGRAM)
+    one.add_new("PixelPaddingValue", "US", 4095)
+    shown = load(save(one, tmp_path / "IM0"))["image"][0].numpy()
+    assert (shown.max(), shown[~ANATOMY.tissue].max()) == pytest.approx((1, 0))
+
+
+def test_raw_images_and_negatives_are_doubtful(tmp_path):
+    raw = save(dataset(PIXELS, Modality="MG", PresentationIntentType="FOR PROCESSING"), tmp_path / "raw")
+    paths = (raw, picture(tmp_path / "negative.png", ~PIXELS), picture(tmp_path / "usual.png"))
+    assert [len(load(path)["image_doubts"]) for path in paths] == [1, 1, 0]
+
+
+def test_a_linked_image_keeps_its_name(tmp_path):
+    (tmp_path / "P1.png").symlink_to(picture(tmp_path / "blob.png").rename(tmp_path / "9f3a"))
+    (tmp_path / "m.csv").write_text("image\nP1.png\n")
+    (case,) = read_manifest(tmp_path / "m.csv", "cem", labelled=False).cases
+    assert (LoadMammogramd("image")(case)["image"][0].numpy() == PIXELS).all()
 
 
 def test_what_is_no_mammogram_is_named(tmp_path):
@@ -79,12 +102,16 @@ def test_what_is_no_mammogram_is_named(tmp_path):
             load([path], rows=[7])
     with pytest.raises(InputError, match=r"small\.png is 26 x 39 pixels, and its image 256 x 384"):
         load(picture(tmp_path / "a.png"), mask=tmp_path / "small.png")
+    with pytest.raises(InputError, match="no black pixel"):
+        load(tmp_path / "a.png", mask=picture(tmp_path / "coloured.png", np.uint8(30 + 200 * ANATOMY.breast)))
 
 
 def test_each_row_is_a_case_and_a_patient_may_have_both_labels(tmp_path):
     for name in ("a/x.png", "b/x.png", "y.png"):
         picture(tmp_path / name)
-    rows = "Patient ID;Label;Image;Side;View\n1;Malignant;a/x.png;left;mlo\n1;normal;b\\x.png;R;R-CC\n2;0;y.png;;\n"
+    rows = (
+        "Patient ID;Label;Image;Side;View\n1;Malignant;a/x.png;left;mlo\n1;normal;b\\x.png;R;R-CC\n2;0;y.png;n/a;ML\n"
+    )
     (tmp_path / "m.csv").write_text(rows)
     cases = read_manifest(tmp_path / "m.csv", "cem").cases
     assert [(case["case_id"], case["label"], *case["side"], *case["view"]) for case in cases] == [
@@ -92,8 +119,8 @@ def test_each_row_is_a_case_and_a_patient_may_have_both_labels(tmp_path):
         ("b/x.png", 0, "R", "CC"),
         ("y", 0, None, None),
     ]
-    (tmp_path / "m.csv").write_text(rows + "2;0;y.png;B;ML\n")
-    with pytest.raises(InputError, match=r"(?s)3 problems.*also row 4.*side 'B'.*view 'ML'"):
+    (tmp_path / "m.csv").write_text(rows + "2;0;y.png;B;AP\n")
+    with pytest.raises(InputError, match=r"(?s)3 problems.*also row 4.*side 'B'.*view 'AP'"):
         read_manifest(tmp_path / "m.csv", "cem")
 
 
@@ -109,15 +136,16 @@ def test_the_preview_writes_masks_at_the_inputs_size_and_keeps_an_edited_one(tmp
     assert dice(masks["x_1"], ANATOMY.breast) > 0.97
     assert dice(masks["x_2_b_"], ANATOMY.breast[:, ::-1]) > 0.97
     assert (masks["own"] == ANATOMY.muscle).all()
-    assert pd.read_csv(tmp_path / "out/preview.csv")["doubts"].notna().tolist() == [False, False, False, True]
+    assert pd.read_csv(tmp_path / "out/preview.csv")["doubts"].notna().tolist() == [False, False, True, True]
     page = (tmp_path / "out/index.html").read_text()
-    assert page.index("<h3>4") < page.index("<h3>1") < page.index("<h3>2/&lt;b&gt;")
+    assert page.index("<h3>3") < page.index("<h3>4") < page.index("<h3>1") < page.index("<h3>2/&lt;b&gt;")
 
-    (tmp_path / "m.csv").write_text(rows)
-    assert main(arguments) == 0
     edited = picture(tmp_path / "out/masks/x_1.png", PIXELS).read_bytes()
-    assert main(arguments) == 1
+    (tmp_path / "m.csv").write_text(rows.replace(",drawn.png", ""))
+    assert main(arguments) == 0
     assert (tmp_path / "out/masks/x_1.png").read_bytes() == edited
+    assert "was edited and is kept" in pd.read_csv(tmp_path / "out/preview.csv")["doubts"][0]
+    assert dice(cv2.imread(str(tmp_path / "out/masks/own.png"), 0) > 0, ANATOMY.breast) > 0.97
 
 
 @pytest.mark.parametrize("second", ["P9_L_CM_MLO_2", "P9_L_CM_MLO"])

@@ -72,11 +72,20 @@ def test_the_papers_representations_are_compared_with_its_tests(cem_manifest, tm
         run_small_cem(cem_manifest, tmp_path, ["paper.json"], only_arms="vg16_raw")
 
 
+@pytest.mark.parametrize(("radius", "message"), [(15, "not of lesions"), (110, "to both classes alike")])
+def test_masks_for_the_cancers_alone_are_refused(radius, message, cem_manifest, tmp_path):
+    cv2.imwrite(str(tmp_path / "mask.png"), cv2.circle(np.zeros((192, 128), np.uint8), (64, 96), radius, 255, -1))
+    rows = pd.read_csv(cem_manifest).assign(image=lambda rows: f"{cem_manifest.parent}/" + rows["image"])
+    rows.assign(mask=np.where(rows["label"] == "malignant", "mask.png", "")).to_csv(tmp_path / "m.csv")
+    with pytest.raises(SystemExit, match=f"12 of 12 malignant cases and 0 of 36 others.*{message}"):
+        run_small_cem(tmp_path / "m.csv", tmp_path / "study")
+
+
 def test_the_papers_vgg16_keeps_its_two_hidden_layers():
     arm = first_arm("cem", ["paper.json"], {"only_arms": "vgg16_masked", "network_def#encoder#pretrained": False})
     with torch.device("meta"):
         network = arm.parser().get_parsed_content("network_def")
-        assert network(torch.zeros(2, 1, 224, 224))["logits"].shape == (2, 2)
+        assert network.encoder.embed(network.feature_maps(torch.zeros(2, 1, 224, 224))).shape == (2, 4096)
     assert sum(part.numel() for part in network.parameters()) == 138_357_544 - 998 * 4097  # less 998 ImageNet classes
 
 

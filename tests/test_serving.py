@@ -119,7 +119,9 @@ def test_a_bad_case_gets_a_reason_and_the_rest_are_scored(exported, tmp_path):
 def test_nothing_is_overwritten(exported, tmp_path):
     _, manifest, study, model = exported
     first, second = some_images(manifest)
-    assert [predict(model, tmp_path, image)[0] for image in (first, first, second)] == [0, 0, 1]
+    image = tmp_path / "image.png"
+    assert predict(model, tmp_path, image)[1]["reason"].item() == "image.png: there is no such file."
+    assert [predict(model, tmp_path, shutil.copy(source, image))[0] for source in (first, first, second)] == [0, 0, 1]
     assert main(["predict", str(model), str(first), "-o", str(study)]) == 1
     assert main(["export", str(study), "-o", str(tmp_path)]) == 1
 

@@ -1,6 +1,5 @@
 """From a CDD-CESM download to a manifest."""
 
-import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -41,20 +40,18 @@ def convert(download: Path, *, workbook: Path | None = None, low_energy: bool = 
         raise InputError(f"{download} is not a folder.")
     kind, files = "DM" if low_energy else "CM", list(visible_files(download))
     workbook = workbook or _find_workbook(download, files)
-    folders: dict[Path, dict[str, Path]] = defaultdict(dict)
+    folders: dict[Path, dict[str, tuple[re.Match[str], Path]]] = defaultdict(dict)
     for file in files:
         name = _parsed(file.stem)
         if name and name["kind"] == kind and file.suffix.lower() in (".jpg", ".jpeg", ".png", ".dcm"):
-            folders[file.parent].setdefault(name[0], file)
+            folders[file.parent].setdefault(name[0], (name, file))
     if not folders:
         raise InputError(f"{download} holds no image with a name like P1_L_{kind}_MLO.jpg.")
     images = max(folders, key=lambda folder: (len(folders[folder]), "mask" not in folder.name.lower()))
 
     listed, rows, problems = _annotations(workbook, kind), [], []
-    for stem, file in folders[images].items():
-        name = _NAME.fullmatch(stem)
-        known = listed.get(_view_of(name), []) if name else []
-        if not name or not known:
+    for stem, (name, file) in folders[images].items():
+        if not (known := listed.get(_view_of(name))):
             problems.append(f"{file.name} is not in the workbook. Remove it, or give another --workbook.")
         elif len({plain_name(row["label"]) for row in known}) > 1:
             problems.append(f"{file.name} is listed with different labels. Correct the workbook.")
@@ -76,7 +73,7 @@ def write_manifest(path: Path, rows: list[dict[str, str]]) -> None:
     """Paths are relative if the images lie under the manifest's folder, so that both can move together."""
 
     def placed(image: str) -> str:
-        file, folder = Path(os.path.realpath(image)), path.resolve().parent
+        file, folder = Path(image).parent.resolve() / Path(image).name, path.resolve().parent
         return (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
 
     write_csv(path, list(rows[0]), (row | {"image": placed(row["image"])} for row in rows))

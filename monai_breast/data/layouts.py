@@ -10,7 +10,10 @@ from monai_breast.errors import InputError
 
 ANTERIOR_EDGES = ("top", "right", "bottom", "left")
 _MAX_SLICE_NUMBER = 100_000
-_VIEWS = dict.fromkeys(("cc", "lcc", "rcc", "craniocaudal"), "CC")
+_UNKNOWN: dict[str, str | None] = dict.fromkeys(("", "na", "unknown"))
+_SIDES = _UNKNOWN | dict.fromkeys(("l", "left", "lt"), "L") | dict.fromkeys(("r", "right", "rt"), "R")
+_VIEWS = _UNKNOWN | dict.fromkeys(("ml", "lm"))
+_VIEWS |= dict.fromkeys(("cc", "lcc", "rcc", "xccl", "xccm", "craniocaudal"), "CC")
 _VIEWS |= dict.fromkeys(("mlo", "lmlo", "rmlo", "mediolateraloblique"), "MLO")
 
 
@@ -55,13 +58,14 @@ def parse_anterior(cell: str) -> str:
     return cell.lower()
 
 
-def parse_side(cell: str) -> str:
-    if plain_name(cell) not in ("l", "left", "lt", "r", "right", "rt"):
+def parse_side(cell: str) -> str | None:
+    if plain_name(cell) not in _SIDES:
         raise InputError(f"side {cell!r} is neither L nor R.")
-    return plain_name(cell)[0].upper()
+    return _SIDES[plain_name(cell)]
 
 
-def parse_view(cell: str) -> str:
+def parse_view(cell: str) -> str | None:
+    """`CC` or `MLO`. Lateral views, which may or may not show the muscle, count as unknown."""
     if plain_name(cell) not in _VIEWS:
         raise InputError(f"view {cell!r} is neither CC nor MLO. Leave it blank for any other view.")
     return _VIEWS[plain_name(cell)]

@@ -62,6 +62,8 @@ def read_manifest(
     path, layout = Path(path), LAYOUTS[bundle]
     names = {name: name for name in (*_COMMON_COLUMNS, *layout.paths, *layout.options)}
     columns = columns or {}
+    if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns.values()):
+        raise InputError("""columns maps our names to yours, such as '{"image": "File name"}'.""")
     refuse_all("Setting 'columns'", [f"{n!r} is not ours. {suggest(n, names)}" for n in columns if n not in names])
     names |= {str(name): str(name) for name in covariates} | dict(columns)
     filled = ["patient_id", *layout.files, "label"] if labelled else layout.files
@@ -155,7 +157,8 @@ def _existing_path(folder: Path, cell: str) -> str:
     # Sheets typed on Windows use backslashes, and its "Copy as path" adds quotes.
     path = folder / cell.strip('"').replace("\\", "/")
     try:
-        return str(path.resolve(strict=True))
+        path.stat()
+        return str(path.parent.resolve() / path.name)  # a link keeps its name, which tells its format
     except (OSError, ValueError):
         raise InputError(f"{cell!r} does not exist. Paths are relative to the manifest's folder.") from None
 
@@ -182,7 +185,7 @@ def _case_conflicts(bags: Mapping[str, list[dict[str, Any]]], layout: Layout) ->
     problems = []
     for case_id, bag in bags.items():
         if not layout.bags:
-            remedy = "Each row is one image with its own case_id: remove the row, or the case_id column."
+            remedy = "Each row is one image: remove a repeated row, or give each its own case_id."
             problems += [(row["row"], f"case {case_id!r} is also row {bag[0]['row']}. {remedy}") for row in bag[1:]]
             continue
         for column in ("patient_id", "label"):
@@ -208,7 +211,9 @@ def _patient_conflicts(rows: list[dict[str, Any]], layout: Layout) -> list[tuple
         elif first["external"] != row["external"]:
             problems.append((row["row"], f"the patient is both external and not (row {first['row']}). Choose one."))
         if all(column in row for column in layout.files):
-            first = first_of_image.setdefault(repr([row.get(c) for c in (*layout.files, "series")]), row)
+            first = first_of_image.setdefault(
+                repr([*(Path(row[c]).resolve() for c in layout.files), row.get("series")]), row
+            )
             if first["patient_id"] != row["patient_id"]:
                 both = f"patients {first['patient_id']!r} (row {first['row']}) and {row['patient_id']!r}"
                 problems.append((row["row"], f"{both} have the same image, which would leak. Correct one."))

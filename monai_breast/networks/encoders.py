@@ -94,6 +94,8 @@ class PretrainedEncoder(nn.Module):
             raise InputError(f"timm has no encoder {name!r}. {suggest(name, timm.list_pretrained())}")
         if weights and Path(weights).is_dir():
             weights = Path(weights, f"{name}.safetensors")
+        if weights and not Path(weights).is_file():
+            raise InputError(f"encoder_weights: there is no file {weights}.")
         source = {"file": str(weights)} if weights else None
         try:
             self.body: Any = timm.create_model(
@@ -103,9 +105,9 @@ class PretrainedEncoder(nn.Module):
             raise InputError(
                 f"The weights of {name} cannot be loaded ({error}). Offline, give their file as --encoder_weights."
             ) from error
-        use_lean_relu6(self.body)
         self.features: int = self.body.num_features
         self.embedding_size: int = self.body.head_hidden_size
+        use_lean_relu6(self.body)
         # Depthwise convolutions are slower in it.
         self.gains_from_cpu_bfloat16 = all(getattr(layer, "groups", 1) == 1 for layer in self.body.modules())
 

@@ -19,6 +19,8 @@ def write_model_card(path: Path, model: Mapping[str, Any], results: StudyResults
         protocol=results.protocol,
         members=len(results.record["folds"]),
         headline=results.headline(model["arm"]),
+        scored={name: cases for (arm, name), cases in results.cases.items() if arm == model["arm"]},
+        notes=results.notes.get(model["arm"], []),
         titles=METRIC_TITLES,
         cohort={"columns": cohort["columns"], "rows": cohort["rows"][:2]},
     )

@@ -109,4 +109,6 @@ class StudyResults:
         if value is None or low is None or high is None:
             return f"{arm}: no AUROC, since the held-out cases are all of one class.{marks}"
         chance = " This does not differ from chance." if low <= 0.5 <= high else ""
+        if self.cases[arm, self.primary].groupby("label")["patient_id"].nunique().min() < 5:
+            chance = " Under 5 patients of one class were scored, so the interval is far too narrow."
         return f"{arm}: AUROC {value:.3f} (95% CI {low:.3f} to {high:.3f}).{chance}{marks}"

@@ -10,8 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from monai_breast.data.files import replacing, write_csv
-from monai_breast.data.manifest import Case, describe_rows, image_stem
+from monai_breast.data.files import content_digest, read_json, replacing, write_csv, write_json
+from monai_breast.data.manifest import Case, image_stem
 from monai_breast.errors import InputError
 from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
 from monai_breast.transforms.grey import as_bytes, channels, fitted_within, resized
@@ -58,23 +58,24 @@ def write_stages(
 ) -> list[str]:
     """Write the page, its pictures, the masks and the table. Returns the cases' problems."""
     pictures, rows, failed = open_preview(folder), [], list[str]()
+    ledger = pictures / "masks.json"  # by which a later preview tells our masks from edited ones
+    written = read_json(ledger) if ledger.exists() else {}
     for number, (case, name, preview) in enumerate(zip(cases, _mask_names(cases), previews, strict=True)):
         if isinstance(preview, InputError):
             failed += preview.args
             continue
-        path = folder / "masks" / name
-        if not path.exists():
+        path, facts = folder / "masks" / name, dict(preview.facts)
+        if not path.exists() or written.get(name) == content_digest(path):
             with replacing(path) as partial:
                 partial.write_bytes(preview.mask)
+            written[name] = content_digest(path)
         elif path.read_bytes() != preview.mask and str(path.resolve()) not in case["mask"]:
-            failed.append(
-                f"{describe_rows(case['rows'])}: masks/{name} is there already and differs, so it was kept. "
-                "To use it, list it in the 'mask' column. Otherwise delete it."
-            )
-            continue
+            kept = "its file in masks was edited and is kept, but is used only if the mask column lists it"
+            facts["doubts"] = "; ".join(filter(None, [facts["doubts"], kept]))
         (pictures / (picture := f"case{number}_0.png")).write_bytes(preview.picture)
         place = {"row": case["rows"][0], "mask": f"masks/{name}", "src": f"{pictures.name}/{picture}"}
-        rows.append({"case_id": case["case_id"], **place, **preview.facts})
+        rows.append({"case_id": case["case_id"], **place, **facts})
+    write_json(ledger, written)
     write_csv(folder / "preview.csv", _COLUMNS, rows)
     rows.sort(key=lambda row: (not row["doubts"], row["row"]))
     write_page(folder / "index.html", "stage_preview.html", rows=rows, failed=failed, signature=PREVIEW_TITLE, **about)

@@ -89,8 +89,10 @@ def _number(value: float) -> str:
     return "n/a" if pd.isna(value) else f"{value:.3f}"
 
 
-def _spread(folds: pd.DataFrame) -> list[str]:
-    return [f"{_number(folds[name].mean())} \N{PLUS-MINUS SIGN} {_number(folds[name].std())}" for name in METRIC_TITLES]
+def _spread(folds: pd.DataFrame) -> list[tuple[str, str]]:
+    return [
+        (_number(folds[name].mean()), f"\N{PLUS-MINUS SIGN} {_number(folds[name].std())}") for name in METRIC_TITLES
+    ]
 
 
 def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: pd.DataFrame) -> dict[str, Any]:

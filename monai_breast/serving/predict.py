@@ -2,7 +2,10 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ from monai_breast.data.files import content_digest, visible_files, write_text
 from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import Case, image_cases, read_manifest
 from monai_breast.data.model_folder import ModelFolder
+from monai_breast.data.prediction import Prediction
 from monai_breast.engines.hardware import reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error, refuse_all, suggest
 from monai_breast.reports.case_pages import OUTPUTS, write_predictions
@@ -23,6 +27,7 @@ from monai_breast.study.settings import read_json_words, resolve_settings
 
 logger = logging.getLogger(__name__)
 _SHEETS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
+_NO_SCORES = "nothing was scored"
 _PATH = {"type": ["string", "null"], "format": "path", "minLength": 1}
 _SETTINGS = {
     "model": _PATH | {"description": "An exported model's folder."},
@@ -43,14 +48,22 @@ def predict(
         InputError: If no case could be scored, after the table of reasons has been written.
     """
     folder = ModelFolder(model)
-    cases, synthetic = _read_cases(inputs, folder.record()["bundle"], columns)
+    bundle, from_sheet = folder.record()["bundle"], len(inputs) == 1 and inputs[0].suffix.lower() in _SHEETS
+    cases, synthetic = (
+        _listed_cases(inputs[0], bundle, columns) if from_sheet else (_given_cases(inputs, bundle), False)
+    )
     predictor = Predictor(model, device)
-    _claim(output, folder, cases)
+    marker = _claim(output, folder, cases)
     marks = list(dict.fromkeys([*predictor.record["marks"], *["synthetic"] * synthetic]))
     with reusing_memory():
-        predictions = map(predictor, tqdm(cases, "Scoring", unit="case", leave=False, delay=2, mininterval=1))
+        predictions: Iterator[Prediction] = map(
+            predictor, tqdm(cases, "Scoring", unit="case", leave=False, delay=2, mininterval=1)
+        )
+        if not from_sheet:  # the readers name a case by its row
+            predictions = (replace(one, reason=re.sub(r"^row \d+: ", "", one.reason)) for one in predictions)
         refused = write_predictions(output, cases, predictions, predictor.record, marks)
     if len(refused) == len(cases):
+        write_text(marker, _NO_SCORES)
         raise InputError(f"No case could be scored; see {output / 'predictions.csv'}.", *refused[:10])
     rest = f"; {len(refused)} cannot be assessed" if refused else ""
     noted = "".join(f" [{mark}]" for mark in marks)
@@ -73,23 +86,32 @@ def run_inference() -> None:
         logger.info("%s", predict(model, [settings["manifest"]], settings["output_dir"], **options))
 
 
-def _read_cases(inputs: Sequence[Path], bundle: str, columns: Mapping[str, str] | None) -> tuple[list[Case], bool]:
-    if len(inputs) == 1 and inputs[0].suffix.lower() in _SHEETS:
-        manifest = read_manifest(inputs[0], bundle, columns=columns, labelled=False)
-        return sorted(manifest.cases, key=lambda case: case["rows"]), manifest.synthetic
+def _listed_cases(sheet: Path, bundle: str, columns: Mapping[str, str] | None) -> tuple[list[Case], bool]:
+    manifest = read_manifest(sheet, bundle, columns=columns, labelled=False)
+    return sorted(manifest.cases, key=lambda case: case["rows"]), manifest.synthetic
+
+
+def _given_cases(inputs: Sequence[Path], bundle: str) -> list[Case]:
     # Where a case is an exam, a folder is its series. Where it is one image, a folder holds many cases.
-    listed = (visible_files(path) if path.is_dir() and not LAYOUTS[bundle].bags else [path] for path in inputs)
+    listed = (_images_in(path) if path.is_dir() and not LAYOUTS[bundle].bags else [path] for path in inputs)
     paths = [path for group in listed for path in group]
     if any(path.suffix.lower() in _SHEETS for path in inputs) or not paths:
         raise InputError("Give either one manifest, or at least one image.")
-    return image_cases([path for path in paths if path.suffix.lower() not in _SHEETS], bundle), False
+    return image_cases(paths, bundle)
 
 
-def _claim(output: Path, model: ModelFolder, cases: Sequence[Case]) -> None:
-    """Only the same model on the same cases may write to a folder again, as after an interruption."""
-    job = [content_digest(model.weights_path), [(case["case_id"], case["image"]) for case in cases]]
+def _images_in(folder: Path) -> list[Path]:
+    """DICOM files can have any name, so only what is known not to be an image is left out."""
+    return [path for path in visible_files(folder) if path.suffix.lower() not in (*_SHEETS, ".html", ".json", ".xml")]
+
+
+def _claim(output: Path, model: ModelFolder, cases: Sequence[Case]) -> Path:
+    """Only the same model on the same inputs may replace a folder's scores, as after an interruption."""
+    files = [Path(file) for case in cases for column in ("image", "mask") for file in case.get(column, ()) if file]
+    job = [cases, [content_digest(path) for path in (model.weights_path, *files) if os.access(path, os.R_OK)]]
     marker, digest = output / ".predictions", hashlib.sha256(repr(job).encode()).hexdigest()
     taken = [name for name in OUTPUTS if (output / name).exists()]
-    if taken and not (marker.is_file() and marker.read_text() == digest):
+    if taken and not (marker.is_file() and marker.read_text() in (digest, _NO_SCORES)):
         raise InputError(f"{output} already holds {', '.join(taken)}, from other inputs. Give another folder.")
     write_text(marker, digest)
+    return marker

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.stats import fisher_exact
 from tqdm import tqdm
@@ -17,6 +18,12 @@ from monai_breast.data.manifest import Manifest, read_manifest
 from monai_breast.errors import InputError, input_error_behind, refuse_all
 
 _MAX_READERS = 4  # each may hold a whole volume
+_TELLS = {
+    "searched": ("are whole volumes, and the rest chosen slices", "Choose slices for all, or for none."),
+    "small_mask": ("have a mask that leaves out most of the breast", "Give masks of the breast, not of lesions."),
+    "own_mask": ("have a mask of your own", "Give masks to both classes alike."),
+}
+_NOTES = {"doubts": "are doubtful, and were used; the preview shows them first.", "own_mask": "have masks of your own."}
 Result = TypeVar("Result")
 
 
@@ -70,46 +77,46 @@ def attempt(function: Callable[[], Result]) -> Result | InputError:
         return InputError(*ours.args)  # without the traceback, whose frames hold the pixels
 
 
-def check_images(dataset: Any, key: str = "image") -> str | None:
-    """Prepare every case. List all that cannot be read and all pixels that two patients share, then check selection.
+def check_images(dataset: Any, key: str = "image") -> str:
+    """Prepare every case. List all that cannot be read and all pixels that two patients share, then check for tells.
 
     Returns:
-        A note for the report, if the preparation of some cases is doubtful.
+        A note for the report, if some cases are doubtful or have masks of the user's own.
     """
     cases: Sequence[dict[str, Any]] = dataset.data
 
-    def facts(index: int) -> tuple[dict[str, int], bool, bool]:
+    def facts(index: int) -> tuple[dict[str, int], dict[str, bool]]:
         case = dataset[index]
-        return case[f"{key}_digests"], case.get(f"{key}_searched", False), bool(case.get(f"{key}_doubts"))
+        return case[f"{key}_digests"], {name: bool(case.get(f"{key}_{name}")) for name in (*_TELLS, "doubts")}
 
     owners: dict[str, tuple[str, int]] = {}
     problems: set[str] = set()
-    doubtful = 0
-    searched = np.zeros((2, 2), dtype=int)  # by label, then by whether the case is a whole volume
+    traits = []
     prepared = in_threads(lambda index: attempt(lambda: facts(index)), len(cases), "Preparing images")
     for case, found in zip(cases, prepared, strict=True):
         if isinstance(found, InputError):
             problems.update(found.args)
             continue
-        digests, is_volume, in_doubt = found
-        doubtful += in_doubt
-        searched[case["label"], int(is_volume)] += not case["external"]
-        for digest, row in digests.items():
+        traits.append(found[1] | {"label": case["label"], "external": case["external"]})
+        for digest, row in found[0].items():
             patient, first_row = owners.setdefault(digest, (case["patient_id"], row))
             if patient != case["patient_id"]:
                 both = f"patients {case['patient_id']!r} and {patient!r} (row {first_row})"
                 problems.add(f"row {row}: {both} have the same pixels, which would leak. Correct or remove one.")
     refuse_all("Images", sorted(problems, key=lambda line: ([*map(int, re.findall(r"^row (\d+)", line))], line)))
-    _check_selection(searched)
-    note = f"{doubtful} of {len(cases)} masks are doubtful, and were used. The preview shows them first."
-    return note if doubtful else None
+    table = pd.DataFrame(traits)
+    _check_tells(table[~table["external"]])
+    notes = (f"{table[name].sum()} of {len(table)} cases {text}" for name, text in _NOTES.items() if table[name].any())
+    return " ".join(notes)
 
 
-def _check_selection(searched: np.ndarray) -> None:
-    """Choosing slices for the cancers alone is natural, and lets a network score perfectly without seeing any."""
-    totals = searched.sum(axis=1)
-    if np.ptp(searched[:, 1] / totals) > 0.2 and fisher_exact(searched).pvalue < 0.05:
-        raise InputError(
-            f"{searched[1, 1]} of {totals[1]} malignant cases and {searched[0, 1]} of {totals[0]} others are whole "
-            "volumes, and the rest chosen slices. That alone gives the label away. Choose slices for all, or for none."
-        )
+def _check_tells(cases: pd.DataFrame) -> None:
+    """Treating the cancers apart is natural, and lets a network score perfectly without seeing any."""
+    for name, (what, remedy) in _TELLS.items():
+        counts = np.array([np.bincount(cases[name][cases["label"] == label], minlength=2) for label in (0, 1)])
+        totals = counts.sum(axis=1)
+        if np.ptp(counts[:, 1] / totals) > 0.2 and fisher_exact(counts).pvalue < 0.05:
+            raise InputError(
+                f"{counts[1, 1]} of {totals[1]} malignant cases and {counts[0, 1]} of {totals[0]} others {what}. "
+                f"That alone gives the label away. {remedy}"
+            )

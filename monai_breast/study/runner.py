@@ -81,7 +81,7 @@ class _Study:
         tracker = Tracker(folder, arms[0].settings["tracking_uri"], record)
         open_study(folder, record, folds)
         for name, outcomes in checked.items():
-            notes = [outcome for outcome in outcomes if isinstance(outcome, str)]
+            notes = [outcome for outcome in outcomes if isinstance(outcome, str) and outcome]
             write_json(folder.notes_path(name), notes)
             for note in notes:
                 logger.warning("%s: %s", name, note)

@@ -6,15 +6,17 @@ from typing import Any
 
 import cv2
 import numpy as np
-from monai.config import KeysCollection, NdarrayOrTensor
+from monai.config import NdarrayOrTensor
 from monai.transforms import MapTransform, Transform
 
+from monai_breast.data.layouts import parse_view
 from monai_breast.errors import InputError
 from monai_breast.transforms.grey import channels, like
 from monai_breast.transforms.morphology import bounds, hull, largest
 from monai_breast.transforms.pectoral import find_muscle
 from monai_breast.transforms.skin_line import enlarged, wall_contacts, working_copy, working_tissue
 
+MAY_BE_NEGATIVE = "it may be a negative"
 # LIBRA always cuts along some line, which can erase a posterior lesion. We ask for an edge that can be seen, and
 # for a clearer one the more it would take: scatter draws a faint arc through many recombined images.
 _LEAST_SUPPORT, _USUAL_SHARE = 0.3, 0.15
@@ -55,7 +57,7 @@ def find_breast(plane: np.ndarray, view: str | None = None) -> Breast:
     grey, tissue = np.ascontiguousarray(grey[turn]), np.ascontiguousarray(tissue[turn])
     doubts = _outline_doubts(grey, tissue)
     mask, muscle_removed = _without_abdomen(tissue), False
-    if view != "CC":
+    if parse_view(view or "") != "CC":
         muscle = find_muscle(grey, mask)
         share = muscle.mask.sum() / mask.sum()
         margin = muscle.support - _LEAST_SUPPORT - max(0, share - _USUAL_SHARE)
@@ -78,7 +80,7 @@ def _outline_doubts(grey: np.ndarray, tissue: np.ndarray) -> list[str]:
     outside = grey[~tissue & (grey > 1)]  # black padding and redactions say nothing about the air
     low, middle = np.percentile(outside, [20, 50]) if len(outside) > 0.5 * (~tissue).sum() else (0, 0)
     checks = {
-        "it may be a negative": inside > 240 or middle > inside,
+        MAY_BE_NEGATIVE: inside > 240 or middle > inside,
         "the background does not look like air": middle - low > 0.15 * (inside - middle),
         "the breast is very small": tissue.mean() < 0.06,
         "almost no air is in view": tissue.mean() > 0.94,
@@ -117,24 +119,28 @@ class BreastMask(Transform):
 class BreastMaskd(MapTransform):
     """Add `KEY_mask`, `KEY_tissue`, `KEY_chest_wall`, `KEY_muscle` and `KEY_doubts` for each one-channel picture.
 
-    It reads `KEY_view` if present, and keeps a `KEY_mask` that is there already. MONAI's `MaskIntensityd` applies it.
+    It reads `KEY_view` or else `view`, and keeps a `KEY_mask` that is there. MONAI's `MaskIntensityd` applies it.
     """
-
-    def __init__(self, keys: KeysCollection, allow_missing_keys: bool = False) -> None:
-        super().__init__(keys, allow_missing_keys)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
         for key in self.key_iterator(data):
-            own, view = f"{key}_mask" in case, case.get(f"{key}_view")
+            own, view = case.get(f"{key}_mask"), parse_view(case.get(f"{key}_view", case.get("view")) or "")
+            skips_muscle = own is not None or view == "CC"
             try:
-                found = find_breast(channels(case[key])[0], "CC" if own else view)
+                found = find_breast(channels(case[key])[0], "CC" if skips_muscle else view)
             except InputError as error:
                 raise InputError(f"{case.get(f'{key}_source', key)}: {error}") from error
-            case.setdefault(f"{key}_mask", like(case[key], [found.mask]))
-            case[f"{key}_tissue"] = like(case[key], [found.tissue])
-            case[f"{key}_chest_wall"] = found.chest_wall
-            absent = "not looked for" if own or view == "CC" else "no edge seen"
-            case[f"{key}_muscle"] = "removed" if found.muscle_removed else absent
-            case[f"{key}_doubts"] = [] if own else found.doubts
+            small = own is not None and bool((channels(own)[0][found.tissue] > 0).mean() < 0.4)
+            doubts = found.doubts if own is None else ["your mask leaves out most of the breast"] * small
+            facts = {
+                "mask": like(case[key], [found.mask]) if own is None else own,
+                "tissue": like(case[key], [found.tissue]),
+                "chest_wall": found.chest_wall,
+                "muscle": "removed" if found.muscle_removed else "not looked for" if skips_muscle else "no edge seen",
+                "doubts": list(dict.fromkeys([*case.get(f"{key}_doubts", ()), *doubts])),
+                "own_mask": own is not None,
+                "small_mask": small,
+            }
+            case |= {f"{key}_{name}": value for name, value in facts.items()}
         return case

@@ -18,7 +18,10 @@ class PercentileWindow(PerChannel):
 
     def plane(self, plane: np.ndarray) -> np.ndarray:
         if plane.dtype != np.uint8:
-            return self._scaled(plane, *np.percentile(plane, self.percentiles))
+            ends = np.percentile(plane, self.percentiles)
+            if not np.isfinite(ends).all():
+                raise ValueError("The picture holds NaN or infinite values. Replace them first.")
+            return self._scaled(plane, *ends)
         # The same percentiles, read from a histogram, and the same scaling through a table.
         reached = cv2.calcHist([plane], [0], None, [256], [0, 256]).ravel().cumsum(dtype=np.float64)
         ranks = np.array(self.percentiles) / 100 * (reached[-1] - 1)

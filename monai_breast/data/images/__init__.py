@@ -44,5 +44,6 @@ def read_image(path: str | Path, *, series: str | None = None, allow_gaps: bool 
     except MemoryError:
         raise
     except Exception as error:  # the decoders share no base exception
-        raise InputError(f"{path.name} cannot be read ({' '.join(str(error).split())}). Export it again.") from error
+        reason = " ".join(str(error).replace(str(path), path.name).split())
+        raise InputError(f"{path.name} cannot be read ({reason}). Export it again.") from error
     return image

@@ -25,7 +25,8 @@ def read_dicom(path: Path, series: str | None) -> Image:
     frames, skipped = _find_frames(files)
     if not frames:
         raise InputError(
-            "it holds no DICOM image. PNG, JPEG, NIfTI and NRRD files are given one a row, with their extension."
+            "it holds no DICOM image. The other formats that can be read are PNG, JPEG, NIfTI and NRRD, "
+            "given one file a row and with their extension."
         )
     frames = _one_series(frames, series, skipped)
     first, gaps = frames[0], list[str]()
@@ -57,6 +58,7 @@ def read_dicom(path: Path, series: str | None) -> Image:
         geometry=geometry,
         modality=first.dataset.get("Modality"),
         view=_view(first.dataset),
+        for_processing=first.dataset.get("PresentationIntentType") == "FOR PROCESSING",
         numbers_ambiguous=ambiguous,
         gaps=tuple(gaps),
         skipped=tuple(skipped),

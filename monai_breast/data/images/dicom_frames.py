@@ -62,28 +62,33 @@ class Frame:
     def pixels(self) -> np.ndarray:
         """Hounsfield units for CT, with padding as air. Otherwise what a viewer shows, from 0 to 255."""
         stored = pixel_array(self.dataset, index=self.index)
-        if self.hounsfield:
-            slope, intercept = (
-                self.value("PixelValueTransformationSequence", f"Rescale{n}") for n in ("Slope", "Intercept")
-            )
-            values = stored * np.float32(slope or 1) + np.float32(intercept or 0)
-        else:
-            values = self._displayed(stored)
-        padding = [self.dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-        if isinstance(padding[0], int) and stored.ndim == 2:
-            # Vendors write the value signed or unsigned, whichever the pixels are.
-            limits = np.array([limit for limit in padding if limit is not None]).astype(stored.dtype)
-            padded = (stored >= limits.min()) & (stored <= limits.max())
-            if self.hounsfield:  # some scanners declare a value that real tissue has too
-                padded &= (values < -900) | (values > 3000)
-            values[padded] = AIR_HU if self.hounsfield else 0
+        padded = self._padding(stored)
+        if not self.hounsfield:
+            values = self._displayed(stored, padded)
+            values[padded] = 0
+            return values
+        slope, intercept = (
+            self.value("PixelValueTransformationSequence", f"Rescale{n}") for n in ("Slope", "Intercept")
+        )
+        values = stored * np.float32(slope or 1) + np.float32(intercept or 0)
+        if padded.any():  # some scanners declare a value that real tissue has too
+            values[padded & ((values < -900) | (values > 3000))] = AIR_HU
         return np.maximum(values, AIR_HU, out=values)
 
-    def _displayed(self, stored: np.ndarray) -> np.ndarray:
+    def _padding(self, stored: np.ndarray) -> np.ndarray:
+        padding = [self.dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+        if not isinstance(padding[0], int) or stored.ndim == 3:
+            return np.zeros(stored.shape[:2], dtype=bool)
+        # Vendors write the value signed or unsigned, whichever the pixels are.
+        limits = np.array([limit for limit in padding if limit is not None]).astype(stored.dtype)
+        return (stored >= limits.min()) & (stored <= limits.max())
+
+    def _displayed(self, stored: np.ndarray, padded: np.ndarray) -> np.ndarray:
         if stored.ndim == 3:
             return stored.mean(axis=-1, dtype=np.float32)
         import highdicom  # slow to import, and CT does without
 
+        _mend_display_tags(self.dataset)
         image = highdicom.Image.from_dataset(self.dataset)
         if self.dataset.PhotometricInterpretation == "PALETTE COLOR":
             colours = image.get_frame(self.index + 1, dtype=np.float32, apply_icc_profile=False).mean(axis=-1)
@@ -92,9 +97,21 @@ class Frame:
         values = image.get_frame(
             self.index + 1, dtype=np.float32, apply_voi_transform=windowed, voi_output_range=(0.0, 255.0)
         )
-        if windowed or self.dataset.BitsStored <= 8:
+        if windowed or self.dataset.BitsStored <= 8 or padded.all():
             return values
-        return (values - values.min()) * np.float32(255 / max(np.ptp(values), 1))
+        shown = values[~padded]
+        return (values - shown.min()) * np.float32(255 / max(np.ptp(shown), 1))
+
+
+def _mend_display_tags(dataset: Dataset) -> None:
+    """Rewrite what vendors store and highdicom would refuse or misread."""
+    if dataset.PhotometricInterpretation == "MONOCHROME1":
+        dataset.PresentationLUTShape = "INVERSE"  # any other value, even an empty one, would cancel the inversion
+    if not dataset.get("VOILUTSequence"):
+        dataset.pop("VOILUTSequence", None)
+    for table in dataset.get("VOILUTSequence", ()):
+        if table.LUTDescriptor[2] > 8:  # mammography allows 10 to 16 bits, all stored in 16
+            table.LUTDescriptor = [*table.LUTDescriptor[:2], 16]
 
 
 def frame_count(dataset: Dataset) -> int:

@@ -48,6 +48,7 @@ class Image:
         geometry: None if the file does not place the image in the patient.
         modality: DICOM's word for it, or None for other formats.
         view: `CC` or `MLO`, if a mammogram's header says so.
+        for_processing: Whether the header calls it the detector's raw image, not meant for display.
         numbers_ambiguous: True if InstanceNumbers repeat or are missing, so that `numbers` are not a viewer's.
         gaps: A description of each place where slices are missing.
         skipped: The name of each file that was left out, and the reason.
@@ -60,6 +61,7 @@ class Image:
     geometry: Geometry | None = None
     modality: str | None = None
     view: str | None = None
+    for_processing: bool = False
     numbers_ambiguous: bool = False
     gaps: tuple[str, ...] = ()
     skipped: tuple[tuple[str, str], ...] = ()
