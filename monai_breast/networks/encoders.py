@@ -98,15 +98,16 @@ class PretrainedEncoder(nn.Module):
             raise InputError(f"encoder_weights: there is no file {weights}.")
         source = {"file": str(weights)} if weights else None
         try:
-            self.body: Any = timm.create_model(
+            body: Any = timm.create_model(
                 name, pretrained=pretrained, pretrained_cfg_overlay=source, num_classes=0, drop_rate=dropout
             )
         except Exception as error:  # the hub client's, the file system's or timm's
             raise InputError(
                 f"The weights of {name} cannot be loaded ({error}). Offline, give their file as --encoder_weights."
             ) from error
-        self.features: int = self.body.num_features
-        self.embedding_size: int = self.body.head_hidden_size
+        self.body = body
+        self.features: int = body.num_features
+        self.embedding_size: int = body.head_hidden_size
         use_lean_relu6(self.body)
         # Depthwise convolutions are slower in it.
         self.gains_from_cpu_bfloat16 = all(getattr(layer, "groups", 1) == 1 for layer in self.body.modules())
