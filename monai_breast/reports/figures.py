@@ -23,7 +23,7 @@ _HISTORY = {
 
 def arm_chart(rows: pd.DataFrame, cases: pd.DataFrame, title: str, marks: Sequence[str]) -> str:
     """One arm's ROC and precision-recall curves, of each fold's `rows` and of all `cases`, and its calls."""
-    figure = Figure(figsize=(11, 3.7), layout="constrained")
+    figure = Figure(figsize=(11, 4.1), layout="constrained")
     roc, precision, matrix = figure.subplots(1, 3)
     for index, (fold, own) in enumerate(rows.groupby("fold", sort=False)):
         _curves(roc, precision, own, color=f"C{index}", linewidth=1, alpha=0.6, label=f"Fold {fold}")
