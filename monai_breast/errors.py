@@ -27,13 +27,18 @@ def input_error_behind(error: BaseException) -> InputError | None:
     return cause
 
 
+def user_fault(error: Exception) -> Exception | None:
+    """The error to show without a traceback, if the user can mend it: ours, or the file system's."""
+    return error if isinstance(error, OSError) else input_error_behind(error)
+
+
 @contextmanager
 def exit_on_input_error() -> Iterator[None]:
     """End a bundle's run with our message alone. MONAI would bury any exception but `SystemExit` under its own."""
     try:
         yield
     except Exception as error:
-        if (ours := error if isinstance(error, OSError) else input_error_behind(error)) is None:
+        if (ours := user_fault(error)) is None:
             raise
         raise SystemExit(f"Error: {ours}") from None
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from monai_breast import __version__
 from monai_breast.cli import cdd_cesm, export, path, predict, preview, report
-from monai_breast.errors import input_error_behind
+from monai_breast.errors import user_fault
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        cause = error if isinstance(error, OSError) else input_error_behind(error)
+        cause = user_fault(error)
         if cause is None:
             raise
         print(f"Error: {cause}", file=sys.stderr)

@@ -62,8 +62,9 @@ class StudyResults:
         cases, partition = rows.assign(probability=rows[readout]), rows["partition"].iloc[0]
         if partition == "external" or (partition, self.protocol) == ("test", "holdout"):
             cases = cases.groupby(["case_id", "patient_id", "label"], as_index=False)["probability"].mean()
-        threshold = self.ensemble_threshold(arm, readout)
-        if partition != "external" and self.protocol != "holdout":
+        if partition == "external" or self.protocol == "holdout":
+            threshold = self.ensemble_threshold(arm, readout)
+        else:
             threshold = cases["fold"].map({fold: one["thresholds"][readout] for fold, one in self.folds[arm].items()})
         return cases.assign(call=cases["probability"] >= threshold)
 

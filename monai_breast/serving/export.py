@@ -73,13 +73,14 @@ def _model_record(results: StudyResults, arm: str) -> dict[str, Any]:
     """The calibration and the threshold come from each member's own validation cases."""
     validation = results.stored(arm, "validation")
     calibration = fit_calibration(validation["label"].to_numpy(), validation["probability"].to_numpy())
+    threshold = results.ensemble_threshold(arm)
     return {
         "format_version": FORMAT_VERSION,
         **{name: results.record[name] for name in ("bundle", "title", "marks", "versions")},
         "arm": arm,
         "settings": results.record["arms"][arm],
         "calibration": asdict(calibration),
-        "score_threshold": results.ensemble_threshold(arm),
-        "threshold": calibration(results.ensemble_threshold(arm)),
+        "score_threshold": threshold,
+        "threshold": calibration(threshold),
         "results": results.metrics()[arm],
     }
