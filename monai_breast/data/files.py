@@ -72,3 +72,9 @@ def content_digest(path: Path) -> str:
         with file.open("rb") as stream:
             digests.append(hashlib.file_digest(stream, "sha256").digest())
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def b_value_file(image: Path) -> Path | None:
+    """The list of b-values that dcm2niix writes beside a NIfTI file, if there is one."""
+    path = image.with_name(f"{image.name.removesuffix('.gz').removesuffix('.nii')}.bval")
+    return path if path.is_file() else None

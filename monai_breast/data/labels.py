@@ -1,4 +1,4 @@
-"""Label words."""
+"""Label words, and the radiologist's BI-RADS category."""
 
 import re
 from collections.abc import Mapping
@@ -10,6 +10,14 @@ _WORDS = {
     1: ("1", "malignant", "cancer", "positive", "yes", "true"),
     0: ("0", "benign", "normal", "non-malignant", "control", "negative", "no", "false"),
 }
+_NUMERALS = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5", "vi": "6"}
+
+
+def birads_category(cell: str) -> str:
+    """The digit of `4a`, `BI-RADS IV` or `4.0`; of several, the highest. Anything else is unknown, and blank."""
+    tokens = re.findall(r"\d+(?:[.,]0\b)?|\b[iv]+(?=[abc]?\b)", cell.lower())
+    digits = [_NUMERALS.get(token, re.sub(r"[.,]0$", "", token)) for token in tokens]
+    return max(digits) if digits and set(digits) <= set("0123456") else ""
 
 
 def _key(word: object) -> str:

@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
 
+from monai_breast.data import lesion_cells
+from monai_breast.data.files import b_value_file
 from monai_breast.data.sheets import plain_name
 from monai_breast.errors import InputError
 
@@ -25,17 +29,36 @@ class Layout:
         files: Required columns that hold paths.
         options: Optional columns, each with the function that reads a filled cell or raises `InputError`.
         optional_files: Optional columns that hold paths.
-        bags: Whether a case may have several rows, and is by default a patient. Otherwise each row is a case.
+        case: A `bag` may have several rows, and is by default a patient. An `image` or a `lesion` is one row.
+        either: Optional columns of which each row needs one.
+        compound: The functions that read path columns whose cells may hold several paths, or something else.
     """
 
     files: tuple[str, ...]
     options: Mapping[str, Callable[[str], Any]]
     optional_files: tuple[str, ...] = ()
-    bags: bool = True
+    case: Literal["bag", "image", "lesion"] = "bag"
+    either: tuple[str, ...] = ()
+    compound: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
 
     @property
     def paths(self) -> tuple[str, ...]:
         return (*self.files, *self.optional_files)
+
+    def files_of(self, case: Mapping[str, Any]) -> list[Path]:
+        """Every file and folder that a case names."""
+        cells = (case[column] if isinstance(case.get(column), list) else [case.get(column)] for column in self.paths)
+        files = [Path(part) for cell in cells for part in cell if isinstance(part, str)]
+        sidecar = case.get("dwi") and b_value_file(Path(case["dwi"]))
+        return [*files, sidecar] if sidecar else files
+
+    def unplaced(self, case: Mapping[str, Any]) -> dict[str, Any]:
+        """A case without where it lies in the sheet and on the disk."""
+        kept = {name: one for name, one in case.items() if name not in ("rows", *self.paths)}
+        if self.case == "lesion":  # a box or concepts may be in the cell itself, and a sequence in the wrong column
+            for name in self.paths:
+                kept[name] = True if self.files_of({name: case[name]}) else case[name]
+        return kept
 
 
 def parse_slices(cell: str) -> list[int]:
@@ -73,5 +96,25 @@ def parse_view(cell: str) -> str | None:
 
 LAYOUTS = {
     "baa_mil": Layout(("image",), {"slices": parse_slices, "series": str, "anterior": parse_anterior}),
-    "cem": Layout(("image",), {"side": parse_side, "view": parse_view}, optional_files=("mask",), bags=False),
+    "cem": Layout(("image",), {"side": parse_side, "view": parse_view}, optional_files=("mask",), case="image"),
+    "cbm": Layout(
+        ("box",),
+        {
+            "tic_initial": partial(lesion_cells.parse_kinetics, "initial"),
+            "tic_delayed": partial(lesion_cells.parse_kinetics, "delayed"),
+            "phase_times": lesion_cells.parse_phase_times,
+            "b_values": lesion_cells.parse_b_values,
+            "box_label": lesion_cells.parse_box_label,
+            "box_convention": str,
+        },
+        optional_files=("dce", "ce", "t2", "dwi", "adc", "concepts", "corrections"),
+        case="lesion",
+        either=("dce", "ce"),
+        compound={
+            "box": lesion_cells.parse_box,
+            "dce": lesion_cells.parse_phases,
+            "concepts": lesion_cells.parse_concepts,
+            "corrections": lesion_cells.parse_concepts,
+        },
+    ),
 }

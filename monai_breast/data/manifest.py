@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.labels import LabelWords
+from monai_breast.data.labels import LabelWords, birads_category
 from monai_breast.data.layouts import LAYOUTS, Layout
 from monai_breast.data.sheets import Sheet, plain_name, read_sheet
 from monai_breast.errors import InputError, refuse_all, suggest
 
 Case = dict[str, Any]
-_COMMON_COLUMNS = ("patient_id", "label", "case_id", "cohort", "synthetic")
+_COMMON_COLUMNS = ("patient_id", "label", "case_id", "cohort", "synthetic", "birads")
 _SAYS_EXTERNAL = re.compile("(?<!non)(?<!not)external")
 
 
@@ -25,16 +25,19 @@ class Manifest:
 
     Attributes:
         cases: Plain MONAI dictionaries with `case_id`, `patient_id`, `label` (0, 1 or None), `external` and `rows`.
-            Each of the layout's columns is a list with one entry for each of the case's rows.
+            Each of the layout's columns is a list with one entry for each of the case's rows; a lesion has the
+            entry itself.
             Without labels, a case whose cells are at fault has `problems`.
         covariates: The requested extra columns, as `{column: {case_id: text}}`. No other column is kept.
         synthetic: Whether any row is marked as generated.
+        context: By case id, its `site` and the radiologist's `birads`, for the report. No model sees them.
     """
 
     cases: list[Case]
     layout: Layout
     covariates: dict[str, dict[str, str]] = field(default_factory=dict)
     synthetic: bool = False
+    context: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 def read_manifest(
@@ -70,11 +73,16 @@ def read_manifest(
     sheet = read_sheet(path, names.values())
     positions = _find_columns(path, sheet, names, required={*filled, *columns, *map(str, covariates)})
 
+    if layout.either and not positions.keys() & set(layout.either):
+        raise InputError(f"{path.name} has no column {' or '.join(map(repr, layout.either))}. Rename yours, or map it.")
+
+    locate = partial(_existing_path, path.absolute().parent)
     readers: dict[str, Callable[[str], Any]] = {
         "patient_id": partial(unicodedata.normalize, "NFC"),
         "case_id": partial(unicodedata.normalize, "NFC"),
         "label": LabelWords(labels) if labelled else lambda _: None,
-        **dict.fromkeys(layout.paths, partial(_existing_path, path.absolute().parent)),
+        **dict.fromkeys(layout.paths, locate),
+        **{name: partial(read, locate=locate) for name, read in layout.compound.items()},
         **layout.options,
     }
     named_external = {plain_name(str(name)) for name in external_cohorts}
@@ -88,6 +96,8 @@ def read_manifest(
         problems += [
             (number, f"{name} is blank. Fill it in, or delete the row.") for name in filled if name not in text
         ]
+        if layout.either and not text.keys() & set(layout.either):
+            problems.append((number, f"{' and '.join(layout.either)} are blank. Fill one in, or delete the row."))
         for name, cell in text.items():
             try:
                 row[name] = readers.get(name, str)(cell)
@@ -120,7 +130,15 @@ def read_manifest(
             for name in covariates
         },
         synthetic=any(plain_name(row.get("synthetic", "")) in ("yes", "true", "1") for row in rows),
+        context={case_id: _context(bag[0], covariates) for case_id, bag in bags.items()},
     )
+
+
+def _context(row: Mapping[str, Any], covariates: Sequence[str]) -> dict[str, str]:
+    """An external case's site is its `site` if that is a covariate, or else its cohort."""
+    column = next((str(name) for name in covariates if plain_name(str(name)) == "site"), "cohort")
+    site = row["text"].get(column) or row.get("cohort", "")
+    return {"site": site if row["external"] else "", "birads": birads_category(row.get("birads", ""))}
 
 
 def image_cases(paths: Sequence[Path], bundle: str) -> list[Case]:
@@ -164,15 +182,37 @@ def _existing_path(folder: Path, cell: str) -> str:
 
 
 def _group(rows: Sequence[dict[str, Any]], layout: Layout) -> dict[str, list[dict[str, Any]]]:
-    """Rows by case id. A row that is a case of its own is named by its file, or by its path if names repeat."""
+    """Rows by case id."""
+    names = _lesion_names(rows) if layout.case == "lesion" else _image_names(rows, layout)
+    bags = defaultdict(list)
+    for row, name in zip(rows, names, strict=True):
+        bags[row.get("case_id", name)].append(row)
+    return dict(bags)
+
+
+def _lesion_names(rows: Sequence[dict[str, Any]]) -> list[str]:
+    """The patient's id, numbered if she has several lesions. The numbers do not depend on the order of the rows."""
+    lesions = [[row["text"].get(name, "") for name in ("dce", "ce", "box", "box_label")] for row in rows]
+    of_patient = defaultdict(list)
+    for row, lesion in sorted(zip(rows, lesions, strict=True), key=lambda pair: pair[1]):
+        if lesion not in of_patient[row.get("patient_id")]:
+            of_patient[row.get("patient_id")].append(lesion)
+    names = []
+    for row, lesion in zip(rows, lesions, strict=True):
+        own = of_patient[patient := row.get("patient_id")]
+        names.append(f"{patient}{f'_{own.index(lesion) + 1}' * (len(own) > 1)}" if patient else f"row {row['row']}")
+    return names
+
+
+def _image_names(rows: Sequence[dict[str, Any]], layout: Layout) -> list[str]:
+    """A bag is its patient. A row that is a case of its own is named by its file, or by its path if names repeat."""
     cells = [row["text"].get(layout.files[0], f"row {row['row']}").replace("\\", "/").strip('"') for row in rows]
     stems = [image_stem(cell).strip() for cell in cells]
     repeated = {stem for stem, count in Counter(stems).items() if count > 1}
-    bags = defaultdict(list)
-    for row, cell, stem in zip(rows, cells, stems, strict=True):
-        default = (layout.bags and row.get("patient_id")) or (cell if stem in repeated else stem)
-        bags[row.get("case_id", default)].append(row)
-    return dict(bags)
+    return [
+        (layout.case == "bag" and row.get("patient_id")) or (cell if stem in repeated else stem)
+        for row, cell, stem in zip(rows, cells, stems, strict=True)
+    ]
 
 
 def image_stem(path: str) -> str:
@@ -184,8 +224,8 @@ def _case_conflicts(bags: Mapping[str, list[dict[str, Any]]], layout: Layout) ->
     """Rows that contradict an earlier row of their case."""
     problems = []
     for case_id, bag in bags.items():
-        if not layout.bags:
-            remedy = "Each row is one image: remove a repeated row, or give each its own case_id."
+        if layout.case != "bag":
+            remedy = f"Each row is one {layout.case}: remove a repeated row, or give each its own case_id."
             problems += [(row["row"], f"case {case_id!r} is also row {bag[0]['row']}. {remedy}") for row in bag[1:]]
             continue
         for column in ("patient_id", "label"):
@@ -210,10 +250,8 @@ def _patient_conflicts(rows: list[dict[str, Any]], layout: Layout) -> list[tuple
             problems.append((row["row"], f"{spelling} Spell one patient one way."))
         elif first["external"] != row["external"]:
             problems.append((row["row"], f"the patient is both external and not (row {first['row']}). Choose one."))
-        if all(column in row for column in layout.files):
-            first = first_of_image.setdefault(
-                repr([*(Path(row[c]).resolve() for c in layout.files), row.get("series")]), row
-            )
+        if images := layout.files_of({column: row.get(column) for column in layout.either or layout.files}):
+            first = first_of_image.setdefault(repr([*(image.resolve() for image in images), row.get("series")]), row)
             if first["patient_id"] != row["patient_id"]:
                 both = f"patients {first['patient_id']!r} (row {first['row']}) and {row['patient_id']!r}"
                 problems.append((row["row"], f"{both} have the same image, which would leak. Correct one."))
@@ -222,10 +260,11 @@ def _patient_conflicts(rows: list[dict[str, Any]], layout: Layout) -> list[tuple
 
 def _case(case_id: str, bag: list[dict[str, Any]], layout: Layout, problems: Mapping[int, list[str]]) -> Case:
     own = [line for row in bag for line in problems.get(row["row"], ())]
+    cells = {name: [row.get(name) for row in bag] for name in (*layout.paths, *layout.options)}
     return {
         "case_id": case_id,
         **{name: bag[0].get(name) for name in ("patient_id", "label", "external")},
         "rows": [row["row"] for row in bag],
-        **{name: [row.get(name) for row in bag] for name in (*layout.paths, *layout.options)},
+        **({name: entries[0] for name, entries in cells.items()} if layout.case == "lesion" else cells),
         **({"problems": own} if own else {}),
     }

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from charset_normalizer import from_bytes
 
 from monai_breast.errors import InputError
 
+SHEET_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
 MAX_SHEET_BYTES = 50_000_000
 MAX_ROWS = 200_000
 MAX_COLUMNS = 2_000
@@ -28,6 +29,11 @@ class Sheet:
 
     header: list[str]
     rows: dict[int, list[str]]
+
+    def records(self) -> dict[int, dict[str, str]]:
+        """Each row's cells under the `plain_name` of their columns."""
+        names = [plain_name(name) for name in self.header]
+        return {row: dict(zip(names, chain(cells, repeat("")), strict=False)) for row, cells in self.rows.items()}
 
 
 def plain_name(text: str) -> str:

@@ -44,6 +44,7 @@ def make_folds(
     count: int = 5,
     validation_share: float = 0.2,
     test_share: float = 0.15,
+    balanced_test: bool = True,
     seed: int = 42,
     splits_file: str | Path | None = None,
 ) -> dict[str, Fold]:
@@ -56,7 +57,8 @@ def make_folds(
             `holdout` sets test patients aside, the same for all folds, and cross-validates on the rest.
         count: Number of folds.
         validation_share: Of each class among a nested fold's training patients.
-        test_share: Of the malignant patients, for `holdout`. As many others join them, but at most a third of those.
+        test_share: Of the malignant patients, for `holdout`.
+        balanced_test: Whether as many others join them, up to a third of those. Otherwise the same share does.
         seed: Of the shuffle.
         splits_file: A study's `splits.json`, perhaps edited, to check and use instead.
     """
@@ -73,7 +75,8 @@ def make_folds(
     aside = [0, 0]
     if protocol == "holdout":
         malignant = max(1, round(test_share * sizes[1]))
-        aside = [max(1, min(malignant, sizes[0] // 3)), malignant]
+        others = min(malignant, sizes[0] // 3) if balanced_test else round(test_share * sizes[0])
+        aside = [max(1, others), malignant]
     for name, size, tested in zip(_CLASS_NAMES, sizes, aside, strict=True):
         needed = max(count, 4) + tested  # two folds of four leave one patient each to train and validate on
         if size < needed:

@@ -10,6 +10,7 @@ from monai_breast.data.files import read_csv, read_json
 from monai_breast.errors import InputError
 
 FORMAT_VERSION = 1
+LESIONS_FILE = "lesions.npz"  # in a CBM's fold: `PARTITION_features`, `_concepts` and `_concept_labels`
 PREDICTION_COLUMNS = ("arm", "fold", "partition", "case_id", "patient_id", "label", "probability")
 
 
@@ -25,6 +26,11 @@ class StudyFolder:
     @property
     def splits_path(self) -> Path:
         return self.root / "splits.json"
+
+    @property
+    def context_path(self) -> Path:
+        """Each case's external site and BI-RADS category, if the manifest gave any."""
+        return self.root / "case_context.csv"
 
     @property
     def predictions_path(self) -> Path:

@@ -60,12 +60,19 @@ class KeepBest:
         patience: Epochs without improvement after which to stop.
         grace_epochs: Patience counts from this epoch at the earliest.
         break_ties: Whether a lower loss improves on an equal AUROC, which a small validation set reaches early.
+        by: `auroc`, or `loss` for a network that also learns what the AUROC does not measure.
     """
 
     def __init__(
-        self, network: nn.Module, evaluator: Engine, patience: int, grace_epochs: int = 0, break_ties: bool = True
+        self,
+        network: nn.Module,
+        evaluator: Engine,
+        patience: int,
+        grace_epochs: int = 0,
+        break_ties: bool = True,
+        by: str = "auroc",
     ) -> None:
-        self.network, self.evaluator = network, evaluator
+        self.network, self.evaluator, self.by = network, evaluator, by
         self.patience, self.grace_epochs, self.break_ties = patience, grace_epochs, break_ties
         self.history: list[dict[str, float]] = []
         self.weights: dict[str, torch.Tensor] = {}
@@ -94,6 +101,8 @@ class KeepBest:
     def best_epoch(self) -> int:
         """Counted from 1; the first of equals."""
         scores = [(round(e["validation_auroc"], 9), -e["validation_loss"] * self.break_ties) for e in self.history]
+        if self.by == "loss":
+            scores = [(0, -epoch["validation_loss"]) for epoch in self.history]
         return scores.index(max(scores)) + 1
 
     @property

@@ -37,7 +37,11 @@ def uses_bfloat16(precision: str, network: nn.Module, device: torch.device) -> b
 
 def place(network: nn.Module, device: torch.device) -> nn.Module:
     """Move a network to its device, channels last."""
-    return network.to(device=device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for layer in network.to(device).modules():
+        if isinstance(layer, nn.Conv2d | nn.Conv3d):
+            layout = torch.channels_last if isinstance(layer, nn.Conv2d) else torch.channels_last_3d
+            layer.to(memory_format=layout)  # type: ignore[call-overload]
+    return network
 
 
 @contextmanager

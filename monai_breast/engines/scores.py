@@ -41,6 +41,9 @@ class CaseScores(Metric):
 
     def completed(self, engine: Any, name: str) -> None:
         super().completed(engine, name)
+        engine.state.metrics["loss"] = self.mean_loss()
+
+    def mean_loss(self) -> float:
         label, probability = self.by_case["label"], self.by_case["probability"]
         balance = 1 / np.bincount(label)[label]
-        engine.state.metrics["loss"] = float(log_loss(label, probability, sample_weight=balance, labels=[0, 1]))
+        return float(log_loss(label, probability, sample_weight=balance, labels=[0, 1]))

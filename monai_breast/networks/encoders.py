@@ -76,6 +76,7 @@ class PretrainedEncoder(nn.Module):
         weights: A local file to load them from instead, or a folder that holds `NAME.safetensors`.
         frozen_norm: Whether BatchNorm layers keep their ImageNet statistics in training.
         dropout: Within `embed`.
+        stages: Of an EfficientNet's seven, to keep only the first. Small pictures leave the last little to see.
     """
 
     def __init__(
@@ -85,6 +86,7 @@ class PretrainedEncoder(nn.Module):
         weights: Path | None = None,
         frozen_norm: bool = True,
         dropout: float = 0.0,
+        stages: int | None = None,
     ) -> None:
         import timm  # slow to import, and the default encoder does without
 
@@ -108,6 +110,9 @@ class PretrainedEncoder(nn.Module):
         self.body = body
         self.features: int = body.num_features
         self.embedding_size: int = body.head_hidden_size
+        if stages:
+            body.blocks, body.conv_head, body.bn2 = body.blocks[:stages], nn.Identity(), nn.Identity()
+            self.features = [one for one in body.blocks.modules() if isinstance(one, nn.Conv2d)][-1].out_channels
         use_lean_relu6(self.body)
         # Depthwise convolutions are slower in it.
         self.gains_from_cpu_bfloat16 = all(getattr(layer, "groups", 1) == 1 for layer in self.body.modules())

@@ -25,11 +25,11 @@ class Explain:
     def draw(self, case: Mapping[str, Any]) -> Figure:
         raise NotImplementedError
 
-    def finished(self, figure: Figure, maps: np.ndarray, key_at: float) -> Figure:
+    def finished(self, figure: Figure, maps: np.ndarray, key_at: float, key_height: float = 0.04) -> Figure:
         key = "Grad-CAM runs from clear (none) through red to yellow (most)" if maps.any() else "Grad-CAM is zero"
-        figure.text(key_at, 0.04, key, ha="center", color="dimgrey")
+        figure.text(key_at, key_height, key, ha="center", color="dimgrey")
         if self.synthetic:
-            figure.text(0.99, 0.04, "synthetic", color="firebrick", ha="right")
+            figure.text(0.99, key_height, "synthetic", color="firebrick", ha="right")
         return figure
 
     def jpeg(self, case: Mapping[str, Any]) -> bytes:

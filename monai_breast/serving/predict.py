@@ -17,6 +17,7 @@ from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import Case, image_cases, read_manifest
 from monai_breast.data.model_folder import ModelFolder
 from monai_breast.data.prediction import Prediction
+from monai_breast.data.sheets import SHEET_ENDINGS
 from monai_breast.engines.hardware import reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error, refuse_all, suggest
 from monai_breast.reports.case_pages import OUTPUTS, write_predictions
@@ -26,7 +27,6 @@ from monai_breast.study.invocation import calling_bundle, calling_config
 from monai_breast.study.settings import read_json_words, resolve_settings
 
 logger = logging.getLogger(__name__)
-_SHEETS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
 _NO_SCORES = "nothing was scored"
 _PATH = {"type": ["string", "null"], "format": "path", "minLength": 1}
 _SETTINGS = {
@@ -48,7 +48,7 @@ def predict(
         InputError: If no case could be scored, after the table of reasons has been written.
     """
     folder = ModelFolder(model)
-    bundle, from_sheet = folder.record()["bundle"], len(inputs) == 1 and inputs[0].suffix.lower() in _SHEETS
+    bundle, from_sheet = folder.record()["bundle"], len(inputs) == 1 and inputs[0].suffix.lower() in SHEET_ENDINGS
     cases, synthetic = (
         _listed_cases(inputs[0], bundle, columns) if from_sheet else (_given_cases(inputs, bundle), False)
     )
@@ -92,22 +92,25 @@ def _listed_cases(sheet: Path, bundle: str, columns: Mapping[str, str] | None) -
 
 
 def _given_cases(inputs: Sequence[Path], bundle: str) -> list[Case]:
+    if (kind := LAYOUTS[bundle].case) == "lesion":
+        raise InputError("An MRI model needs each lesion's box. Give one manifest, with the columns dce and box.")
     # Where a case is an exam, a folder is its series. Where it is one image, a folder holds many cases.
-    listed = (_images_in(path) if path.is_dir() and not LAYOUTS[bundle].bags else [path] for path in inputs)
+    listed = (_images_in(path) if path.is_dir() and kind == "image" else [path] for path in inputs)
     paths = [path for group in listed for path in group]
-    if any(path.suffix.lower() in _SHEETS for path in inputs) or not paths:
+    if any(path.suffix.lower() in SHEET_ENDINGS for path in inputs) or not paths:
         raise InputError("Give either one manifest, or at least one image.")
     return image_cases(paths, bundle)
 
 
 def _images_in(folder: Path) -> list[Path]:
     """DICOM files can have any name, so only what is known not to be an image is left out."""
-    return [path for path in visible_files(folder) if path.suffix.lower() not in (*_SHEETS, ".html", ".json", ".xml")]
+    return [path for path in visible_files(folder) if path.suffix.lower() not in (*SHEET_ENDINGS, ".html", ".json", ".xml")]
 
 
 def _claim(output: Path, model: ModelFolder, cases: Sequence[Case]) -> Path:
     """Only the same model on the same inputs may replace a folder's scores, as after an interruption."""
-    files = [Path(file) for case in cases for column in ("image", "mask") for file in case.get(column, ()) if file]
+    layout = LAYOUTS[model.record()["bundle"]]
+    files = [file for case in cases for file in layout.files_of(case)]
     job = [cases, [content_digest(path) for path in (model.weights_path, *files) if os.access(path, os.R_OK)]]
     marker, digest = output / ".predictions", hashlib.sha256(repr(job).encode()).hexdigest()
     taken = [name for name in OUTPUTS if (output / name).exists()]

@@ -22,9 +22,13 @@ class Calibration:
 
 
 def fit_calibration(label: np.ndarray, score: np.ndarray) -> Calibration:
+    return fit_logit_calibration(label, _logit(score))
+
+
+def fit_logit_calibration(label: np.ndarray, logits: np.ndarray) -> Calibration:
     """Fit with Platt's softened labels, which keep the slope finite if the classes separate perfectly."""
     positives, negatives = label.sum(), len(label) - label.sum()
-    target, logits = np.where(label == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2)), _logit(score)
+    target = np.where(label == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
 
     def loss(line: np.ndarray) -> float:
         fitted = line[0] * logits + line[1]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,8 +23,17 @@ _TELLS = {
     "searched": ("are whole volumes, and the rest chosen slices", "Choose slices for all, or for none."),
     "small_mask": ("have a mask that leaves out most of the breast", "Give masks of the breast, not of lesions."),
     "own_mask": ("have a mask of your own", "Give masks to both classes alike."),
+    **{
+        f"lacks_{name}": (f"have no {name}", "Complete them, or leave that input out with --sequences.")
+        for name in ("t2", "dwi", "adc", "tic")
+    },
 }
-_NOTES = {"doubts": "are doubtful, and were used; the preview shows them first.", "own_mask": "have masks of your own."}
+_NOTES = {
+    "doubts": "are doubtful, and were used; the preview shows them first.",
+    "own_mask": "have masks of your own.",
+    "unregistered": "have a sequence that could not be registered, and keeps the scanner's alignment.",
+    "untimed": "have a DCE without timing, so its first phase after contrast counts as the early one.",
+}
 Result = TypeVar("Result")
 
 
@@ -37,12 +47,11 @@ def load_cohort(path: Path, bundle: str, shuffle_labels: int | None = None, **op
         options: For `read_manifest`.
     """
     manifest = read_manifest(path, bundle, **options)
-    cases = manifest.cases
+    cases, digest = manifest.cases, cache(content_digest)  # lesions share exams and sheets
 
     def digests(index: int) -> list[str]:
         try:
-            files = (file for column in manifest.layout.paths for file in cases[index][column] if file)
-            return [content_digest(Path(file)) for file in files]
+            return [digest(file) for file in manifest.layout.files_of(cases[index])]
         except OSError as error:
             raise InputError(f"row {cases[index]['rows'][0]}: {error}") from error
 
@@ -87,7 +96,7 @@ def check_images(dataset: Any, key: str = "image") -> str:
 
     def facts(index: int) -> tuple[dict[str, int], dict[str, bool]]:
         case = dataset[index]
-        return case[f"{key}_digests"], {name: bool(case.get(f"{key}_{name}")) for name in (*_TELLS, "doubts")}
+        return case[f"{key}_digests"], {name: bool(case.get(f"{key}_{name}")) for name in (*_TELLS, *_NOTES)}
 
     owners: dict[str, tuple[str, int]] = {}
     problems: set[str] = set()

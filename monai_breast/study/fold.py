@@ -10,7 +10,7 @@ from monai.engines import Evaluator, Trainer
 from torch import nn
 from torch.utils.data import DataLoader
 
-from monai_breast.data.files import replacing
+from monai_breast.data.files import read_json, replacing
 from monai_breast.data.manifest import Case
 from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
@@ -35,6 +35,8 @@ def train_fold(
     fitted: Mapping[str, Any],
     threshold_from: str = "validation",
     explain: Callable[..., list[dict[str, Any]]] | None = None,
+    stages: Any = None,
+    twin: Path | None = None,
 ) -> dict[str, Any]:
     """Train from the last finished epoch, save the best weights as `model.pt`, and return the fold's result.
 
@@ -52,6 +54,8 @@ def train_fold(
         fitted: Values learned from the training cases, for the record.
         threshold_from: `validation` or `train`.
         explain: Draws figures of held-out cases, given their dataset and scores.
+        stages: Such as `ConceptStages`: what is fitted once the trainer has finished.
+        twin: The finished fold of an arm that trained exactly as this one would, to take the weights from.
     """
     if threshold_from not in ("validation", "train"):
         raise ValueError(f"A threshold comes from 'validation' or 'train', never from {threshold_from!r}.")
@@ -63,12 +67,12 @@ def train_fold(
     for _ in in_threads(every.prepare, len(every), "Preparing the fold"):
         pass
     resume.restore()
+    if twin:
+        history = read_json(twin / "result.json")["history"]
+        best.load_state_dict({"history": history, "weights": torch.load(twin / "model.pt", weights_only=True)})
     if len(best.history) < trainer.state.max_epochs and not best.exhausted:
         trainer.run()
     network.load_state_dict(best.weights)
-    with replacing(folder / "model.pt") as partial:
-        torch.save(best.weights, partial)
-
     template: Any = evaluator.data_loader
 
     def score(partition: str) -> dict[str, np.ndarray]:
@@ -78,14 +82,21 @@ def train_fold(
         evaluator.run()
         return scores.by_case
 
+    if stages:
+        stages.fit(score)
+    with replacing(folder / "model.pt") as partial:
+        torch.save({name: tensor.cpu() for name, tensor in network.state_dict().items()}, partial)
+
     scored = {name: score(name) for name in ("validation", "test", "external") if partitions[name]}
     basis = scored.get(threshold_from) or score(threshold_from)
-    readouts = [name for name in basis if name != "label"]
+    learned = {"stages": stages.record(scored | {threshold_from: basis}, folder)} if stages else {}
+    readouts = [name for name in basis if name.startswith("probability")]
     thresholds = {name: balanced_threshold(basis["label"], basis[name]) for name in readouts}
     held_out = "test" if partitions["test"] else "validation"
     dataset = make_dataset(data=partitions[held_out])
     return {
         "fitted": dict(fitted),
+        **learned,
         "thresholds": thresholds,
         "best_epoch": best.best_epoch,
         "history": best.history,

@@ -33,7 +33,6 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
         "optimistic protocol": settings["protocol"] == "optimistic",
         "labels shuffled": settings["shuffle_labels"] is not None,
     }
-    unplaced = {"rows", *cohort.layout.paths}
     return {
         "format_version": FORMAT_VERSION,
         "bundle": meta["name"],
@@ -46,7 +45,7 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
         "cohort": cohort_table(cohort),
         "versions": {"monai-breast": __version__} | {name: version(name) for name in _LIBRARIES},
         "fingerprint": {
-            "the cases, labels or image files": _digest([{k: c[k] for k in c.keys() - unplaced} for c in cohort.cases]),
+            "the cases, labels or image files": _digest([cohort.layout.unplaced(case) for case in cohort.cases]),
             "the splits": _digest(splits_json(folds)),
             "the arms": _digest(sorted(arm.name for arm in arms)),
         }

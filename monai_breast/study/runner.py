@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -80,6 +81,11 @@ class _Study:
         }
         tracker = Tracker(folder, arms[0].settings["tracking_uri"], record)
         open_study(folder, record, folds)
+        if any(any(context.values()) for context in cohort.context.values()):
+            rows = ({"case_id": case_id, **context} for case_id, context in cohort.context.items())
+            write_csv(folder.context_path, ("case_id", "site", "birads"), rows)
+        else:
+            folder.context_path.unlink(missing_ok=True)
         for name, outcomes in checked.items():
             notes = [outcome for outcome in outcomes if isinstance(outcome, str) and outcome]
             write_json(folder.notes_path(name), notes)
@@ -114,7 +120,7 @@ class _Study:
         with self.tracker.run(title, self.record["arms"][arm.name] | {"arm": arm.name, "fold": fold}, parent) as run:
             monitor = FoldMonitor(bar, arm.settings["max_epochs"], partial(self.tracker.log, run))
             parser = arm.parser(cohort=self.cohort, folds=self.folds, fold=fold)
-            parser.update({"fold_dir": path, "fold_seed": seed, "monitor": monitor})
+            parser.update({"fold_dir": path, "fold_seed": seed, "monitor": monitor, "twin": self._twin(arm, fold)})
             set_determinism(seed)
             torch.backends.cudnn.deterministic = False  # which that call turned on, at a cost in speed
             result = parser.get_parsed_content("train_fold")
@@ -124,6 +130,16 @@ class _Study:
             )
             write_json(self.folder.result_path(arm.name, fold), result)
         self.folder.resume_path(arm.name, fold).unlink(missing_ok=True)
+
+    def _twin(self, arm: Arm, fold: str) -> Path | None:
+        """The same fold of an arm that differs only in settings that the metadata lists as `after_training`."""
+        later = {"arms", *arm.config["_meta_"].get("after_training", ())}
+
+        def training(one: Arm) -> dict[str, Any]:
+            return {name: value for name, value in (one.config | one.settings).items() if name not in later}
+
+        done = (other for other in self.arms if self.folder.result_path(other.name, fold).exists())
+        return next((self.folder.fold_path(one.name, fold) for one in done if training(one) == training(arm)), None)
 
     def _conclude(self, jobs: Sequence[tuple[Arm, str]], parent: str) -> None:
         rows = (

@@ -1,20 +1,16 @@
-"""The one image reader: PNG, JPEG, DICOM file or series, NIfTI and NRRD."""
+"""The one image reader: PNG, JPEG, DICOM file or series, NIfTI and NRRD. For MRI, see its module `mri`."""
 
 from pathlib import Path
 
 from monai_breast.data.images.dicom import read_dicom
-from monai_breast.data.images.image import Geometry, Image
+from monai_breast.data.images.image import Geometry, Image, reading
 from monai_breast.data.images.pictures import read_picture
-from monai_breast.data.images.volumes import read_nifti, read_nrrd
+from monai_breast.data.images.volumes import VOLUME_ENDINGS, read_volume_file
 from monai_breast.errors import InputError
 
 __all__ = ["Geometry", "Image", "read_image"]
 
-_READERS = (
-    ((".png", ".jpg", ".jpeg"), read_picture),
-    ((".nii", ".nii.gz"), read_nifti),
-    ((".nrrd", ".nhdr"), read_nrrd),
-)
+_READERS = (((".png", ".jpg", ".jpeg"), read_picture), (VOLUME_ENDINGS, read_volume_file))
 
 
 def read_image(path: str | Path, *, series: str | None = None, allow_gaps: bool = False) -> Image:
@@ -30,20 +26,11 @@ def read_image(path: str | Path, *, series: str | None = None, allow_gaps: bool 
     """
     path = Path(path)
     reader = next((read for endings, read in _READERS if path.name.lower().endswith(endings)), None)
-    try:
-        if not path.exists():
-            raise InputError("there is no such file.")
+    with reading(path):
         image = reader(path) if reader and not path.is_dir() else read_dicom(path, series)
         if image.gaps and not allow_gaps:
             raise InputError(
                 f"slices are missing: {'; '.join(image.gaps)}. Export the series again, or, if these slices were "
                 "chosen on purpose, list them in the 'slices' column."
             )
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from error
-    except MemoryError:
-        raise
-    except Exception as error:  # the decoders share no base exception
-        reason = " ".join(str(error).replace(str(path), path.name).split())
-        raise InputError(f"{path.name} cannot be read ({reason}). Export it again.") from error
     return image

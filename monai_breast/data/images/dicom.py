@@ -19,10 +19,7 @@ _VIEWS = dict.fromkeys(("CC", "399162004", "R-10242"), "CC") | dict.fromkeys(("M
 
 
 def read_dicom(path: Path, series: str | None) -> Image:
-    files = list(islice(visible_files(path), MAX_FILES + 1)) if path.is_dir() else [path]
-    if len(files) > MAX_FILES:
-        raise InputError(f"it holds over {MAX_FILES:,} files, the limit. Give the folder of one series.")
-    frames, skipped = _find_frames(files)
+    frames, skipped = find_frames(path)
     if not frames:
         raise InputError(
             "it holds no DICOM image. The other formats that can be read are PNG, JPEG, NIfTI and NRRD, "
@@ -83,7 +80,11 @@ def _open(path: Path) -> pydicom.Dataset | None:
     return dataset
 
 
-def _find_frames(files: list[Path]) -> tuple[list[Frame], list[tuple[str, str]]]:
+def find_frames(source: Path) -> tuple[list[Frame], list[tuple[str, str]]]:
+    """Every frame in a file or under a folder, and the name and reason of each file that has none."""
+    files = list(islice(visible_files(source), MAX_FILES + 1)) if source.is_dir() else [source]
+    if len(files) > MAX_FILES:
+        raise InputError(f"it holds over {MAX_FILES:,} files, the limit. Give the folder of one series.")
     frames: list[Frame] = []
     skipped, seen = [], set()
     for path in files:
@@ -100,10 +101,11 @@ def _find_frames(files: list[Path]) -> tuple[list[Frame], list[tuple[str, str]]]
         else:
             check_size(frame_count(dataset), dataset.Rows, dataset.Columns)
             own = [Frame(path, dataset, index) for index in range(frame_count(dataset))]
-            # With the position, since some anonymisers give every slice one UID.
+            # With the position and MRI's number, since some anonymisers give every slice and phase one UID.
             identity = (
                 dataset.get("SOPInstanceUID") or path,
                 tuple(own[0].origin) if own[0].origin is not None else path,
+                dataset.get("Modality") == "MR" and own[0].number,
             )
             if identity in seen:
                 skipped.append((path.name, "a second copy"))

@@ -20,12 +20,17 @@ class Frame:
     dataset: Dataset
     index: int
 
-    def value(self, group: str, keyword: str) -> Any:
-        """An attribute of this frame, from its functional group if the file is enhanced."""
+    def group(self, group: str) -> Dataset | None:
+        """The item of a functional group that applies to this frame. A classic file may have one at its top level."""
         for name, item in (("PerFrameFunctionalGroupsSequence", self.index), ("SharedFunctionalGroupsSequence", 0)):
             if (groups := self.dataset.get(name)) and (holder := groups[item].get(group)):
-                return holder[0].get(keyword)
-        return self.dataset.get(keyword)
+                return holder[0]
+        return (self.dataset.get(group) or [None])[0]
+
+    def value(self, group: str, keyword: str) -> Any:
+        """An attribute of this frame, from its functional group if the file is enhanced."""
+        holder = self.group(group)
+        return (self.dataset if holder is None else holder).get(keyword)
 
     @cached_property
     def origin(self) -> np.ndarray | None:

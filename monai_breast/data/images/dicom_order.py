@@ -9,7 +9,7 @@ import numpy as np
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.errors import InputError
 
-_SAME_POSITION_MM = 0.1
+SAME_POSITION_MM = 0.1
 _GAP_FACTOR = 1.5
 _MAX_REPEATED_SHARE = 0.2
 
@@ -24,7 +24,7 @@ def order_frames(frames: Sequence[Frame], normal: np.ndarray) -> tuple[list[Fram
     candidates = _without_overlaps(frames, depth) if frames[0].hounsfield else frames
     kept: list[Frame] = []
     for frame in sorted(candidates, key=depth.__getitem__):
-        if not kept or depth[frame] - depth[kept[-1]] > _SAME_POSITION_MM:
+        if not kept or depth[frame] - depth[kept[-1]] > SAME_POSITION_MM:
             kept.append(frame)
     if len(candidates) - len(kept) > max(1, _MAX_REPEATED_SHARE * len(kept)):
         raise InputError(
@@ -48,7 +48,7 @@ def _without_overlaps(frames: Sequence[Frame], depth: dict[Frame, float]) -> lis
     for _, acquisition in sorted(acquisitions.items(), key=lambda item: (-len(item[1]), item[0] or 0)):
         kept += [frame for frame in acquisition if not any(low <= depth[frame] <= high for low, high in covered)]
         depths = [depth[frame] for frame in acquisition]
-        covered.append((min(depths) - _SAME_POSITION_MM, max(depths) + _SAME_POSITION_MM))
+        covered.append((min(depths) - SAME_POSITION_MM, max(depths) + SAME_POSITION_MM))
     return kept
 
 

@@ -1,5 +1,7 @@
 """The one form in which every file format arrives."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,6 +67,22 @@ class Image:
     numbers_ambiguous: bool = False
     gaps: tuple[str, ...] = ()
     skipped: tuple[tuple[str, str], ...] = ()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong with a file into an `InputError` that names it."""
+    try:
+        if not path.exists():
+            raise InputError("there is no such file.")
+        yield
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # the decoders share no base exception
+        reason = " ".join(str(error).replace(str(path), path.name).split())
+        raise InputError(f"{path.name} cannot be read ({reason}). Export it again.") from error
 
 
 def check_size(slices: int, rows: int, columns: int) -> None:

@@ -1,0 +1,114 @@
+"""A lesion's box in patient coordinates, from millimetres, 3D Slicer markups or a mask."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from monai_breast.data.files import read_json
+from monai_breast.data.images.image import reading
+from monai_breast.data.images.mri import file_volumes
+from monai_breast.data.images.volume import Volume
+from monai_breast.errors import InputError
+
+_MAX_MARKUPS_BYTES = 10_000_000
+_SEPARATE_LESIONS_MM = 10
+_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """A box in LPS millimetres. Its faces are its outer edges, not the centres of its last voxels.
+
+    Attributes:
+        centre: Its position.
+        size: Its length along each of its axes.
+        axes: Those axes, as unit columns.
+    """
+
+    centre: np.ndarray
+    size: np.ndarray
+    axes: np.ndarray = field(default_factory=lambda: np.eye(3))
+
+    @classmethod
+    def from_millimetres(cls, numbers: Sequence[float]) -> "Box":
+        """From `x0 y0 z0 x1 y1 z1`, two opposite corners."""
+        first, second = np.reshape(numbers, (2, 3))
+        return cls((first + second) / 2, np.abs(second - first).astype(float))
+
+    @classmethod
+    def from_indices(cls, first: np.ndarray, last: np.ndarray, volume: Volume) -> "Box":
+        """Around the voxels from one index (i, j, k) to another, both included, along the volume's axes."""
+        size = (np.abs(last - first) + 1) * volume.spacing
+        return cls(volume.positions((first + last) / 2), size, volume.affine[:3, :3] / volume.spacing)
+
+    def points(self, shares: np.ndarray = _CORNERS) -> np.ndarray:
+        """Positions at shares of each side from the centre, shape (n, 3); by default the corners."""
+        return self.centre + (shares * self.size) @ self.axes.T
+
+    def cube(self, margin: float) -> "Box":
+        """On the longest side, with `margin` millimetres all round, along the patient's axes."""
+        return Box(self.centre, np.full(3, self.size.max() + 2 * margin))
+
+    def holds(self, positions: np.ndarray) -> np.ndarray:
+        return (np.abs((positions - self.centre) @ np.linalg.inv(self.axes).T) <= self.size / 2 + 1e-6).all(axis=-1)
+
+    def share_within(self, volume: Volume) -> float:
+        steps = np.linspace(-0.45, 0.45, 10)
+        return float(volume.covers(self.points(np.array(list(product(steps, repeat=3))))).mean())
+
+    def index_bounds(self, volume: Volume) -> np.ndarray:
+        """Its lowest and highest (i, j, k) on a grid, shape (2, 3)."""
+        indices = volume.indices(self.points())
+        return np.array([indices.min(axis=0), indices.max(axis=0)])
+
+
+def describe_extent(positions: np.ndarray) -> str:
+    ranges = zip("xyz", positions.min(axis=0), positions.max(axis=0), strict=True)
+    return ", ".join(f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in ranges)
+
+
+def read_markups(path: Path, number: int | None = None) -> Box:
+    """The only ROI of a 3D Slicer markups file, or the one of that number, counted from 1. Empty ROIs do not count."""
+    with reading(path):
+        if path.stat().st_size > _MAX_MARKUPS_BYTES:
+            raise InputError(f"it is over the limit of {_MAX_MARKUPS_BYTES // 10**6} MB for markups.")
+        content = read_json(path)
+        markups = content.get("markups", ()) if isinstance(content, dict) else ()
+        rois = [one for one in markups if one.get("type") == "ROI" and all(one.get("size", [0]))]
+        if not rois:
+            raise InputError("it holds no ROI box. In 3D Slicer, draw an ROI and save it as .mrk.json.")
+        roi = rois[_chosen(list(range(1, len(rois) + 1)), number, "ROIs") - 1]
+        signs = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}.get(system := roi.get("coordinateSystem", "LPS"))
+        if signs is None or roi.get("coordinateUnits", "mm") != "mm":
+            raise InputError(f"its coordinates are {system} in {roi.get('coordinateUnits')}. Save it in LPS and mm.")
+        axes = np.diag(signs) @ np.reshape(roi.get("orientation", np.eye(3)), (3, 3))
+        if not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
+            raise InputError("its ROI is skewed or scaled. Draw it again, without a transform.")
+        return Box(np.multiply(signs, roi["center"], dtype=float), np.array(roi["size"], dtype=float), axes)
+
+
+def read_mask(path: Path, label: int | None = None) -> tuple[Box, Volume]:
+    """The box around a mask's only label, or around the given one, and the mask itself."""
+    with reading(path):
+        mask, *layers = file_volumes(path)[0]
+        if layers:
+            raise InputError("it has several layers or phases. Export the lesion as a 3-D label map.")
+        values = mask.pixels()
+        labels = np.unique(values[values != 0])
+        if not len(labels) or len(labels) > 255 or (labels != labels.round()).any():
+            raise InputError("it is empty, or is no mask. A mask has 0 outside the lesion and a whole number inside.")
+        inside = values == _chosen(labels.astype(int).tolist(), label, "labels")
+        filled = [np.flatnonzero(inside.any(axis=others)) for others in ((0, 1), (0, 2), (1, 2))]
+        gaps = [(np.diff(own).max(initial=1) - 1) * step for own, step in zip(filled, mask.spacing, strict=True)]
+        if max(gaps) > _SEPARATE_LESIONS_MM:
+            raise InputError(f"it has parts {max(gaps):.0f} mm apart. Erase the stray one, or give each its own label.")
+        return Box.from_indices(*(np.array([own[end] for own in filled]) for end in (0, -1)), mask), mask
+
+
+def _chosen(numbers: list[int], wanted: int | None, what: str) -> int:
+    if wanted in numbers or (wanted is None and len(numbers) == 1):
+        return wanted or numbers[0]
+    raise InputError(f"it has the {what} {', '.join(map(str, numbers))}. Give this lesion's in the 'box_label' column.")

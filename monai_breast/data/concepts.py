@@ -1,0 +1,75 @@
+"""The concept bank: the BI-RADS descriptors through which the MRI model decides."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from monai_breast.data.sheets import plain_name, read_sheet
+from monai_breast.errors import InputError, refuse_all, suggest
+
+UNKNOWN = -1  # beside 1 for present and 0 for absent
+MAX_CONCEPTS = 500
+_ID = re.compile(r"[a-z][a-z0-9_]{0,39}\.[a-z0-9][a-z0-9_]{0,59}")
+_YES, _NO = ("yes", "true", "1"), ("", "no", "false", "0")
+
+
+def group_of(concept: str) -> str:
+    return concept.partition(".")[0]
+
+
+def concept_title(concept: str) -> str:
+    """`signal.t2_hyperintensity` is "Signal: T2 hyperintensity"."""
+    words = concept.replace(".", ": ").replace("non_", "non-").replace("_", " ").capitalize()
+    return re.sub(r"\bt[12]\b", lambda match: match[0].upper(), words)
+
+
+@dataclass(frozen=True)
+class ConceptBank:
+    """Concept ids in order, and the groups of which a lesion has one concept at most."""
+
+    concepts: Sequence[str]
+    exclusive: Sequence[str]
+
+    def rivals(self, concept: str) -> list[str]:
+        group = group_of(concept)
+        return [one for one in self.concepts if group in self.exclusive and group_of(one) == group and one != concept]
+
+    def encode(self, *layers: Mapping[str, bool]) -> list[int]:
+        """1, 0 or `UNKNOWN` for each concept. A present one rules out its rivals, and a later layer wins."""
+        states: dict[str, int] = {}
+        for findings in layers:
+            for concept, present in findings.items():
+                if concept not in self.concepts:
+                    raise InputError(f"{concept!r} is not in the concept bank. {suggest(concept, self.concepts)}")
+                rivals = self.rivals(concept)
+                if present and (both := [rival for rival in rivals if findings.get(rival)]):
+                    raise InputError(f"{concept} and {both[0]} exclude each other. Keep one.")
+                if present or states.get(concept) == 1:  # its rivals were absent only because it was present
+                    states |= {rival: 0 if present else UNKNOWN for rival in rivals if rival not in findings}
+                states[concept] = int(present)
+        return [states.get(concept, UNKNOWN) for concept in self.concepts]
+
+
+def read_bank(path: str | Path) -> dict[str, Any]:
+    """A sheet with the columns `concept` and `exclusive`, as the plain arguments of `ConceptBank`."""
+    path = Path(path)
+    records = read_sheet(path, ("concept", "exclusive")).records()
+    if not 0 < len(records) <= MAX_CONCEPTS or not {"concept", "exclusive"} <= next(iter(records.values())).keys():
+        raise InputError(f"{path.name} needs the columns 'concept' and 'exclusive', and 1 to {MAX_CONCEPTS} rows.")
+    ids = {row: record["concept"].lower() for row, record in records.items()}
+    marks = {row: plain_name(record["exclusive"]) for row, record in records.items()}
+    exclusive = list(dict.fromkeys(group_of(ids[row]) for row in ids if marks[row] in _YES))
+    uses, problems = Counter(ids.values()), []
+    for row, concept in ids.items():
+        faults = {
+            "is not an id such as shape.oval, of letters, digits and '_'.": not _ID.fullmatch(concept),
+            "is listed twice.": uses[concept] > 1,
+            "needs yes or no under 'exclusive'.": marks[row] not in _YES + _NO,
+            "is not exclusive, but others of its group are.": marks[row] in _NO and group_of(concept) in exclusive,
+        }
+        problems += [f"row {row}: {concept!r} {fault}" for fault, applies in faults.items() if applies]
+    refuse_all(path.name, problems)
+    return {"concepts": list(ids.values()), "exclusive": exclusive}
