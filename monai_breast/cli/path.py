@@ -6,7 +6,7 @@ from monai_breast.bundle_paths import bundle_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("bundle", help="baa_mil or cem")
+    parser.add_argument("bundle", help="baa_mil, cbm or cem")
 
 
 def run(options: Namespace) -> None:

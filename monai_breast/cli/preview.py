@@ -10,7 +10,7 @@ from monai_breast.errors import refuse_all
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("bundle", help="baa_mil or cem")
+    parser.add_argument("bundle", help="baa_mil, cbm or cem")
     parser.add_argument("manifest", type=Path, help="CSV or Excel; labels are not needed")
     parser.add_argument("-o", "--output", type=Path, required=True, help="folder for index.html and preview.csv")
     parser.add_argument(

@@ -50,7 +50,9 @@ class Convention:
     def box(self, indices: Sequence[float], volume: Volume) -> Box:
         corners = np.sort(np.reshape(indices, (2, 3)), axis=0) - [[0], [not self.inclusive]]
         if (corners != corners.round()).any() or (corners[1] < corners[0]).any():
-            raise InputError("the box's indices must be whole numbers that enclose a voxel. For mm, give no convention.")
+            raise InputError(
+                "the box's indices must be whole numbers that enclose a voxel. For mm, give no convention."
+            )
         slices, corners = corners[:, 2].astype(int).tolist(), corners - self.first
         if self.by_instance:
             if not volume.numbers:

@@ -105,7 +105,8 @@ def read_mask(path: Path, label: int | None = None) -> tuple[Box, Volume]:
         gaps = [(np.diff(own).max(initial=1) - 1) * step for own, step in zip(filled, mask.spacing, strict=True)]
         if max(gaps) > _SEPARATE_LESIONS_MM:
             raise InputError(f"it has parts {max(gaps):.0f} mm apart. Erase the stray one, or give each its own label.")
-        return Box.from_indices(*(np.array([own[end] for own in filled]) for end in (0, -1)), mask), mask
+        first, last = np.transpose([own[[0, -1]] for own in filled])
+        return Box.from_indices(first, last, mask), mask
 
 
 def _chosen(numbers: list[int], wanted: int | None, what: str) -> int:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from monai_breast.data.sheets import plain_name, read_sheet
 from monai_breast.errors import InputError, refuse_all, suggest
 
@@ -36,6 +38,15 @@ class ConceptBank:
     def rivals(self, concept: str) -> list[str]:
         group = group_of(concept)
         return [one for one in self.concepts if group in self.exclusive and group_of(one) == group and one != concept]
+
+    def calls(self, probabilities: np.ndarray) -> np.ndarray:
+        """Whether each concept, along the last axis, is likelier than its rivals and than none of them."""
+        calls = np.zeros(probabilities.shape, dtype=bool)
+        for at, concept in enumerate(self.concepts):
+            group = sorted(map(self.concepts.index, (concept, *self.rivals(concept))))
+            own = probabilities[..., group]
+            calls[..., at] = (own.argmax(axis=-1) == group.index(at)) & (own.max(axis=-1) > 1 - own.sum(axis=-1))
+        return calls
 
     def encode(self, *layers: Mapping[str, bool]) -> list[int]:
         """1, 0 or `UNKNOWN` for each concept. A present one rules out its rivals, and a later layer wins."""

@@ -12,7 +12,9 @@ Locate = Callable[[str], str]  # from a typed path to the existing file's
 KINETICS = {"initial": ("slow", "medium", "fast"), "delayed": ("persistent", "plateau", "washout")}
 MAX_PHASES = 200
 _SYNONYMS = {"rapid": "fast", "moderate": "medium", "intermediate": "medium", "progressive": "persistent"}
-_SYNONYMS |= {f"type{n}": name for name, *ns in zip(KINETICS["delayed"], "123", ("i", "ii", "iii"), strict=True) for n in ns}
+_SYNONYMS |= {
+    f"type{n}": name for name, *ns in zip(KINETICS["delayed"], "123", ("i", "ii", "iii"), strict=True) for n in ns
+}
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?"
 
 

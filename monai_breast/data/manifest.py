@@ -193,7 +193,7 @@ def _group(rows: Sequence[dict[str, Any]], layout: Layout) -> dict[str, list[dic
 def _lesion_names(rows: Sequence[dict[str, Any]]) -> list[str]:
     """The patient's id, numbered if she has several lesions. The numbers do not depend on the order of the rows."""
     lesions = [[row["text"].get(name, "") for name in ("dce", "ce", "box", "box_label")] for row in rows]
-    of_patient = defaultdict(list)
+    of_patient: dict[str | None, list[list[str]]] = defaultdict(list)
     for row, lesion in sorted(zip(rows, lesions, strict=True), key=lambda pair: pair[1]):
         if lesion not in of_patient[row.get("patient_id")]:
             of_patient[row.get("patient_id")].append(lesion)

@@ -23,6 +23,10 @@ class ModelFolder:
         return self.root / "configs" / "metadata.json"
 
     @property
+    def bank_path(self) -> Path:
+        return self.root / "configs" / "concepts.csv"
+
+    @property
     def weights_path(self) -> Path:
         return self.root / "models" / "model.pt"
 

@@ -41,6 +41,10 @@ class StudyFolder:
         return self.root / "metrics.json"
 
     @property
+    def concept_metrics_path(self) -> Path:
+        return self.root / "concept_metrics.csv"
+
+    @property
     def report_path(self) -> Path:
         return self.root / "report.html"
 

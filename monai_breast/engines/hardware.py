@@ -40,7 +40,7 @@ def place(network: nn.Module, device: torch.device) -> nn.Module:
     for layer in network.to(device).modules():
         if isinstance(layer, nn.Conv2d | nn.Conv3d):
             layout = torch.channels_last if isinstance(layer, nn.Conv2d) else torch.channels_last_3d
-            layer.to(memory_format=layout)  # type: ignore[call-overload]
+            layer.to(memory_format=layout)
     return network
 
 

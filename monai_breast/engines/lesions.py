@@ -73,7 +73,9 @@ class PrepareLesions(PrepareBatch):
         """Where to sample, from -1 to 1: shape (n, planes or depth, side, side, 3)."""
         line = (2 * torch.arange(side, device=device) + 1) / side - 1
         if not self.planes:
-            return torch.stack(torch.meshgrid(line, line, line, indexing="ij")[::-1], dim=-1).expand(count, -1, -1, -1, -1)
+            return torch.stack(torch.meshgrid(line, line, line, indexing="ij")[::-1], dim=-1).expand(
+                count, -1, -1, -1, -1
+            )
         flat = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1)
         planes = flat @ torch.tensor(_PLANE_AXES, dtype=line.dtype, device=device)[:, None]
         if self.planes == len(PLANES):

@@ -45,12 +45,6 @@ class ConceptChoices(nn.Module):
         by_concept = (odds @ self.together).log1p() - ((odds * (labels != 0)) @ self.together + none_allowed).log()
         return (by_concept / self.together.sum(dim=0)).sum(dim=-1)
 
-    def calls(self, probabilities: torch.Tensor) -> torch.Tensor:
-        """Whether each concept is likelier than its rivals, and than none of them."""
-        none = 1 - probabilities @ self.together
-        best = (probabilities[..., None, :] * self.together).argmax(dim=-1)
-        return (best == torch.arange(len(self.together), device=best.device)) & (probabilities > none)
-
     def measured(self, kinetics: torch.Tensor) -> torch.Tensor:
         """The states of the concepts that only repeat the one-hot kinetics."""
         present = kinetics @ self.of_kinetics

@@ -23,8 +23,9 @@ class VolumeEncoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         norm = ("batch", {"eps": 1e-3, "momentum": 0.1})
-        self.body: Any = EfficientNetBN("efficientnet-b0", pretrained=False, spatial_dims=3, in_channels=1, norm=norm)
-        self.body._avg_pooling = self.body._dropout = self.body._fc = nn.Identity()
+        self.body = EfficientNetBN("efficientnet-b0", pretrained=False, spatial_dims=3, in_channels=1, norm=norm)
+        for name in ("_avg_pooling", "_dropout", "_fc"):  # what is left returns its maps, flattened
+            self.body.set_submodule(name, nn.Identity())
 
     def forward(self, cubes: torch.Tensor) -> torch.Tensor:
         sides = [length // 32 for length in cubes.shape[1:]]
@@ -40,7 +41,7 @@ class AttentionFusion(nn.Module):
         self.pooled, self.gated = (nn.Sequential(nn.LeakyReLU(_SLOPE), nn.Linear(width, width)) for _ in range(2))
         self.gate = nn.Linear(width, 3 * width, bias=False)
         for layer in (self.pooled[1], self.gated[1], self.gate):  # the default would shrink the signal twentyfold
-            nn.init.kaiming_normal_(layer.weight, _SLOPE)
+            nn.init.kaiming_normal_(layer.get_parameter("weight"), _SLOPE)
 
     def forward(self, tokens: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
         """From tokens (n, inputs, width) and masks (..., n, inputs) to features (..., n, width)."""
@@ -181,9 +182,6 @@ class ConceptModel(nn.Module):
         }
         if self.readout != "concepts":
             return {"probability": torch.where(self.staged, logits[self.readout], output["logits"]).sigmoid()}
-        # If these calls score clearly worse, the probabilities carry more than their concepts.
-        calls = self.bottleneck.choices.calls(output["concepts"])
-        logits["thresholded_concepts"] = self.bottleneck.classifier(calls.float())[:, 0]
         main = torch.where(self.staged, output["logit"], output["logits"])
         return {"probability": main.sigmoid()} | {f"probability_{name}": one.sigmoid() for name, one in logits.items()}
 

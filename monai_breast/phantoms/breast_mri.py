@@ -50,7 +50,9 @@ def write_cohort(folder: str | Path, patients: int = 220) -> Path:
         external = patients - patients // 8 * (patients >= 100)
         with ThreadPoolExecutor(min(4, cpu_count() or 1)) as pool:
             written = pool.map(lambda pair: _write_lesion(folder, *pair, external=pair[0] >= external), lesions)
-            rows = list(tqdm(written, "Drawing phantoms", len(lesions), leave=False, unit="lesion", delay=2, mininterval=1))
+            rows = list(
+                tqdm(written, "Drawing phantoms", len(lesions), leave=False, unit="lesion", delay=2, mininterval=1)
+            )
         write_csv(manifest, [*_COLUMNS, "synthetic"], (row | {"synthetic": "yes"} for row in rows))
     return manifest
 

@@ -20,10 +20,7 @@ def draw_mass(random: np.random.Generator, shape: str, margin: str, enhancement:
     points = ((np.indices((SIDE,) * 3, dtype=np.float32).reshape(3, -1).T + 0.5) / SIDE - 0.5) * 2 * _REACH
     points = points @ Rotation.random(rng=random).as_matrix().astype(np.float32)
     depth = _depth(random, shape, points).reshape((SIDE,) * 3)
-    if margin == "irregular":
-        filled = expit((depth + 0.13 * texture(random, 14)) / 0.07)
-    else:
-        filled = expit(depth / 0.02)
+    filled = expit((depth + 0.13 * texture(random, 14)) / 0.07 if margin == "irregular" else depth / 0.02)
     if margin == "spiculated":
         distance = np.linalg.norm(points, axis=1)
         along = (points @ _directions(random, 70).T).max(axis=1)
@@ -48,7 +45,7 @@ def _depth(random: np.random.Generator, shape: str, points: np.ndarray) -> np.nd
     """About how far inside the outline each point lies, in radii."""
     if shape in ("round", "oval"):
         radii = (1.1, 1.1, 1.1) if shape == "round" else (random.uniform(1.35, 1.5), 0.75, 0.85)
-        return (1 - np.linalg.norm(points / np.float32(radii), axis=1)) * min(radii)
+        return (1 - np.linalg.norm(points / np.array(radii), axis=1)) * min(radii)
     if shape == "lobular":
         centres = 0.7 * np.vstack([np.eye(3), -np.eye(3)]) + random.normal(0, 0.07, (6, 3))
         lobes = np.max([0.6 - np.linalg.norm(points - centre, axis=1) for centre in centres], axis=0)

@@ -53,8 +53,10 @@ def concept_cams(network: ConceptModel, lesion: Mapping[str, Any]) -> tuple[dict
 def _targets(network: ConceptModel, output: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     choices, targets = network.bottleneck.choices, {}
     if network.readout == "concepts":
-        read = choices.calls(output["concepts"][0]) & network.bottleneck.trained & (output["states"][0] < 0)
-        for at in [at for at in output["contributions"][0].abs().argsort(descending=True) if read[at]][:_CONCEPTS_SHOWN]:
+        read = (network.bottleneck.trained & (output["states"][0] < 0)).cpu().numpy()
+        read &= choices.bank.calls(output["concepts"][0].detach().cpu().numpy())
+        by_weight = output["contributions"][0].abs().argsort(descending=True).tolist()
+        for at in [at for at in by_weight if read[at]][:_CONCEPTS_SHOWN]:
             title = concept_title(choices.bank.concepts[at]).replace(": ", ":\n")
             targets[title] = output["concept_logits"][0, at]
     return targets or {"Malignancy": output["logit" if network.readout == "concepts" else "logits"][0]}

@@ -30,7 +30,7 @@ def arm_chart(rows: pd.DataFrame, cases: pd.DataFrame, title: str, marks: Sequen
     _curves(roc, precision, cases, color="black", linewidth=2, label=title)
     _finish_curves(roc, precision, cases)
     _confusion(matrix, cases)
-    return _svg(figure, marks)
+    return svg_uri(figure, marks)
 
 
 def training_chart(folds: Mapping[str, Any], marks: Sequence[str]) -> str:
@@ -45,17 +45,21 @@ def training_chart(folds: Mapping[str, Any], marks: Sequence[str]) -> str:
         axes.set(title=title, xlabel="Epoch; dots are kept")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     panels[2].legend(loc="lower right", fontsize="small", frameon=False)
-    return _svg(figure, marks)
+    return svg_uri(figure, marks)
 
 
 def comparison_chart(cases: Mapping[str, pd.DataFrame], marks: Sequence[str]) -> str:
     """The ROC and precision-recall curve of each arm."""
     figure = Figure(figsize=(10, 4.8), layout="constrained")
     roc, precision = figure.subplots(1, 2)
-    for arm, own in cases.items():
-        _curves(roc, precision, own, label=arm)
+    for index, (arm, own) in enumerate(cases.items()):
+        _curves(roc, precision, own, label=arm, **arm_style(index))
     _finish_curves(roc, precision, next(iter(cases.values())))
-    return _svg(figure, marks)
+    return svg_uri(figure, marks)
+
+
+def arm_style(index: int) -> dict[str, Any]:
+    return {"color": f"C{index % 6}", "linestyle": ("-", "--", ":", "-.")[index // 6 % 4]}
 
 
 def _curves(roc: Axes, precision: Axes, cases: pd.DataFrame, **style: Any) -> None:
@@ -87,7 +91,7 @@ def _confusion(axes: Axes, cases: pd.DataFrame) -> None:
     axes.set(title="Confusion matrix", xlabel="Call", ylabel="Label")
 
 
-def _svg(figure: Figure, marks: Sequence[str]) -> str:
+def svg_uri(figure: Figure, marks: Sequence[str]) -> str:
     if marks:
         figure.suptitle(", ".join(marks), color="firebrick", fontsize="medium")
     buffer = BytesIO()

@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from monai_breast.data.concepts import concept_title
 from monai_breast.data.files import write_text
 from monai_breast.errors import InputError
 
@@ -17,6 +18,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["concept_title"] = concept_title
 
 
 def data_uri(content: bytes, kind: str) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from monai_breast.data.files import read_json
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.stats.bootstrap import Estimate, bootstrap, point_metrics
+from monai_breast.stats.comparisons import DeLong, delong
 from monai_breast.stats.metrics import balanced_threshold
 
 
@@ -85,6 +86,14 @@ class StudyResults:
     def pairs(self) -> dict[str, tuple[str, str]]:
         """Each later arm with each earlier one, under the title of their difference."""
         return {f"{later} \N{MINUS SIGN} {earlier}": (later, earlier) for earlier, later in combinations(self.arms, 2)}
+
+    def paired(self, *arms: str) -> list[pd.DataFrame]:
+        """Their cases of the primary partition, in one order."""
+        return [self.cases[arm, self.primary].sort_values("case_id") for arm in arms]
+
+    def delong(self, later: str, earlier: str) -> DeLong:
+        cases = self.paired(later, earlier)
+        return delong(cases[0]["label"].to_numpy(), *(one["probability"].to_numpy() for one in cases))
 
     def differences(self) -> dict[str, dict[str, Estimate]]:
         """The difference of each pair, on the same resampled patients."""

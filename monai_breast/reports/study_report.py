@@ -1,6 +1,6 @@
 """`report.html` and `metrics.json`. Neither holds a patient id, a file name or a header value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,10 +8,12 @@ import pandas as pd
 from monai_breast.data.files import write_json
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.reports.figures import arm_chart, comparison_chart, training_chart
+from monai_breast.reports.lesion_report import lesion_sections
 from monai_breast.reports.pages import data_uri, write_page
 from monai_breast.reports.results import StudyResults
-from monai_breast.stats.bootstrap import REPLICATES, Estimate
-from monai_breast.stats.comparisons import delong, mcnemar, wilcoxon
+from monai_breast.reports.tables import estimate_table, number, p_text
+from monai_breast.stats.bootstrap import REPLICATES
+from monai_breast.stats.comparisons import mcnemar, wilcoxon
 from monai_breast.stats.metrics import SPECIFICITIES
 
 METRIC_TITLES = {
@@ -45,54 +47,36 @@ def write_report(folder: StudyFolder) -> StudyResults:
         scored=cases[results.arms[0]],
         replicates=f"{REPLICATES:,}",
         headlines=[results.headline(arm) for arm in results.arms],
-        pooled=_table(primary, METRIC_TITLES),
-        validation=_table(validation, METRIC_TITLES),
-        external=_table(external, METRIC_TITLES),
+        pooled=estimate_table(primary, METRIC_TITLES),
+        validation=estimate_table(validation, METRIC_TITLES),
+        external=estimate_table(external, METRIC_TITLES),
         spread={"columns": METRIC_TITLES.values(), "rows": [[arm, *_spread(folds)] for arm, folds in by_fold.items()]},
-        differences=_table(results.differences(), METRIC_TITLES, sign="+"),
+        differences=estimate_table(results.differences(), METRIC_TITLES, sign="+"),
         tests=_tests_table(results, by_fold),
-        fixed_specificity=_table(primary, _FIXED_SPECIFICITY),
-        readouts=_table(readouts, METRIC_TITLES),
+        fixed_specificity=estimate_table(primary, _FIXED_SPECIFICITY),
+        readouts=estimate_table(readouts, METRIC_TITLES),
         comparison=comparison_chart(cases, results.record["marks"]) if len(cases) > 1 else None,
         arms={arm: _arm_section(folder, results, arm, by_fold[arm]) for arm in results.arms},
+        lesions=lesion_sections(folder, results) if results.record["bundle"] == "cbm" else None,
         settings=_settings_table(results.record["arms"]),
     )
     return results
 
 
-def _table(rows: Mapping[str, Mapping[str, Estimate]], columns: Mapping[str, str], sign: str = "") -> dict[str, Any]:
-    def cell(estimate: Estimate) -> Sequence[str]:
-        value, low, high = estimate.interval().values()
-        return "n/a" if value is None else (f"{value:{sign}.3f}", f"({low:{sign}.3f} to {high:{sign}.3f})")
-
-    body = [[title, *(cell(estimates[name]) for name in columns)] for title, estimates in rows.items()]
-    return {"columns": columns.values(), "rows": body}
-
-
 def _tests_table(results: StudyResults, by_fold: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-    def p_text(p: float) -> str:
-        return "p < 0.001" if p < 0.001 else "n/a" if pd.isna(p) else f"p = {p:.3f}"
-
     rows = []
     for title, arms in results.pairs().items():
-        cases = [results.cases[arm, results.primary].sort_values("case_id") for arm in arms]
-        areas = delong(cases[0]["label"].to_numpy(), *(one["probability"].to_numpy() for one in cases))
+        cases, areas = results.paired(*arms), results.delong(*arms)
         wins, losses, p = mcnemar(*((one["call"] == one["label"]).to_numpy() for one in cases))
         folds = (wilcoxon(*(by_fold[arm][name].to_numpy() for arm in arms)) for name in ("auroc", "balanced_accuracy"))
-        on_cases = (p_text(areas.p), f"z = {_number(areas.z)}"), (p_text(p), f"{wins} gained, {losses} lost")
+        on_cases = (p_text(areas.p), f"z = {number(areas.z)}"), (p_text(p), f"{wins} gained, {losses} lost")
         rows.append([title, *on_cases, *map(p_text, folds)])
     columns = ["DeLong: AUROC", "McNemar: calls", "Wilcoxon: AUROC", "Wilcoxon: balanced accuracy"]
     return {"columns": columns, "rows": rows}
 
 
-def _number(value: float) -> str:
-    return "n/a" if pd.isna(value) else f"{value:.3f}"
-
-
 def _spread(folds: pd.DataFrame) -> list[tuple[str, str]]:
-    return [
-        (_number(folds[name].mean()), f"\N{PLUS-MINUS SIGN} {_number(folds[name].std())}") for name in METRIC_TITLES
-    ]
+    return [(number(folds[name].mean()), f"\N{PLUS-MINUS SIGN} {number(folds[name].std())}") for name in METRIC_TITLES]
 
 
 def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: pd.DataFrame) -> dict[str, Any]:
@@ -100,8 +84,8 @@ def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: 
     rows = [
         [
             f"Fold {fold}",
-            *(_number(by_fold.loc[fold, name]) for name in METRIC_TITLES),
-            _number(result["thresholds"]["probability"]),
+            *(number(by_fold.loc[fold, name]) for name in METRIC_TITLES),
+            number(result["thresholds"]["probability"]),
             f"{result['best_epoch']} of {len(result['history'])}",
         ]
         for fold, result in folds.items()
@@ -115,7 +99,7 @@ def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: 
     pooled = "Ensemble" if results.protocol == "holdout" else "Pooled"
     return {
         "notes": results.notes.get(arm, []),
-        "threshold": _number(results.ensemble_threshold(arm)),
+        "threshold": number(results.ensemble_threshold(arm)),
         "chart": arm_chart(results.rows[key], results.cases[key], pooled, marks),
         "training": training_chart(folds, marks),
         "folds": {"columns": [*METRIC_TITLES.values(), "Threshold", "Epoch kept"], "rows": rows},

@@ -9,10 +9,12 @@ from typing import Any
 import torch
 
 from monai_breast.bundle_paths import bundle_path
-from monai_breast.data.files import read_json, write_json
+from monai_breast.data.concepts import group_of
+from monai_breast.data.files import read_json, write_csv, write_json
 from monai_breast.data.model_folder import FORMAT_VERSION, ModelFolder
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.errors import InputError, suggest
+from monai_breast.reports.concept_results import concept_statuses
 from monai_breast.reports.model_card import write_model_card
 from monai_breast.reports.results import StudyResults
 from monai_breast.serving.frozen import ensemble_config, freeze_fold
@@ -53,11 +55,18 @@ def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: s
 
     record = _model_record(results, arm)
     metadata = {name: one for name, one in next(iter(configs.values()))["_meta_"].items() if name != "settings"}
-    metadata["network_data_format"]["inputs"]["image"]["spatial_shape"][-2:] = [record["settings"]["image_size"]] * 2
+    _describe_input(metadata["network_data_format"]["inputs"]["image"], record["settings"])
     marks = "".join(f" ({mark})" for mark in record["marks"])
     metadata["description"] = f"An ensemble of {len(folds)} networks from arm {arm} of a study{marks}."
     metadata["data_source"] = "Generated phantoms" if synthetic else "The study's own cohort"
     write_json(model.metadata_path, metadata | {"model": record})
+    if statuses := concept_statuses(results, arm):
+        exclusive = next(iter(folds.values()))["fitted"]["bank"]["exclusive"]
+        rows = [
+            {"concept": concept, "exclusive": "yes" if group_of(concept) in exclusive else "no", "status": status}
+            for concept, status in statuses.items()
+        ]
+        write_csv(model.bank_path, list(rows[0]), rows)
     write_model_card(model.card_path, record, results)
 
     weights = {
@@ -67,6 +76,14 @@ def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: s
     }
     model.weights_path.parent.mkdir()
     torch.save(weights, model.weights_path)
+
+
+def _describe_input(image: dict[str, Any], settings: dict[str, Any]) -> None:
+    sides = 3 if settings["encoder"] == "volume" else 2
+    image["spatial_shape"][-sides:] = [settings["image_size"]] * sides
+    if "sequences" in settings:
+        names = [name for name in settings["sequences"] if name != "tic"]
+        image.update(num_channels=len(names), channel_def={str(at): name for at, name in enumerate(names)})
 
 
 def _model_record(results: StudyResults, arm: str) -> dict[str, Any]:

@@ -104,7 +104,9 @@ def _given_cases(inputs: Sequence[Path], bundle: str) -> list[Case]:
 
 def _images_in(folder: Path) -> list[Path]:
     """DICOM files can have any name, so only what is known not to be an image is left out."""
-    return [path for path in visible_files(folder) if path.suffix.lower() not in (*SHEET_ENDINGS, ".html", ".json", ".xml")]
+    return [
+        path for path in visible_files(folder) if path.suffix.lower() not in (*SHEET_ENDINGS, ".html", ".json", ".xml")
+    ]
 
 
 def _claim(output: Path, model: ModelFolder, cases: Sequence[Case]) -> Path:

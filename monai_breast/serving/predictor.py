@@ -1,5 +1,6 @@
 """An exported model and a case give a prediction. Every way of serving a model wraps this."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from monai_breast.data.model_folder import ModelFolder
 from monai_breast.data.prediction import Prediction
 from monai_breast.engines.hardware import choose_device, place
 from monai_breast.errors import InputError, input_error_behind
+from monai_breast.serving.lesions import explain_ensemble, ready_lesion
 from monai_breast.stats.calibration import Calibration
 
 
@@ -59,15 +61,19 @@ class Predictor:
             return Prediction.refused((input_error_behind(error) or unforeseen).args)
 
     def _predict(self, case: Case, explain: bool) -> Prediction:
-        shared = self.shared_steps({**case, "label": 0})  # batches carry a label, which no network sees
+        # Batches carry labels, which no network sees.
+        shared = self.shared_steps({**case, "label": 0, "concepts": None})
+        if self.record["bundle"] == "cbm":
+            shared = ready_lesion(shared, self.members)
         prepared = [steps(dict(shared)) for steps in self.member_steps]
-        scores = np.array([self._score(member, one) for member, one in zip(self.members, prepared, strict=True)])
+        outputs = [self._outputs(member, one) for member, one in zip(self.members, prepared, strict=True)]
+        scores = np.array([output["probability"] for output in outputs], dtype=float)
         if not np.isfinite(scores).all():
             raise InputError("the network's output is not a number.")
         score = float(scores.mean())
         typical = int(np.abs(scores - score).argmin())
         explainer = self.explain(network=self.members[typical])
-        return Prediction(
+        prediction = Prediction(
             probability=self.calibration(score),
             call=int(score >= self.record["score_threshold"]),
             score=score,
@@ -76,9 +82,13 @@ class Predictor:
             picture=explainer.jpeg(prepared[typical]) if explain else None,
             about_picture=explainer.about,
         )
+        if getattr(self.members[0], "readout", None) != "concepts":
+            return prediction
+        base, findings = explain_ensemble(self.members, outputs, shared["given"], self.calibration)
+        return replace(prediction, base=base, findings=findings)
 
     @torch.no_grad()
-    def _score(self, member: torch.nn.Module, case: Case) -> float:
+    def _outputs(self, member: torch.nn.Module, case: Case) -> dict[str, np.ndarray]:
         inputs, _, *extra = self.prepare_batch(self.collate([case]), self.device)
         args, kwargs = extra or ((), {})
-        return float(self.inferer(inputs, member, *args, **kwargs)["probability"][0])
+        return {name: one[0].cpu().numpy() for name, one in self.inferer(inputs, member, *args, **kwargs).items()}

@@ -45,3 +45,17 @@ def wilcoxon(first: np.ndarray, second: np.ndarray) -> float:
     if not np.isfinite(differences).all():
         return np.nan
     return float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0
+
+
+def cramers_v(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """Between two ratings of the same cases, with the p of the chi-square test. Neither has a continuity correction."""
+    table = stats.contingency.crosstab(first, second).count
+    if min(table.shape) < 2:
+        return np.nan, np.nan
+    return float(stats.contingency.association(table)), float(stats.chi2_contingency(table, correction=False).pvalue)
+
+
+def t_interval(values: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of a mean, by Student's t."""
+    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else np.nan
+    return float(values.mean() - half), float(values.mean() + half)

@@ -33,6 +33,7 @@ def weighted_metrics(
             "balanced_accuracy": (sensitivity + specificity) / 2,
             "sensitivity": sensitivity,
             "specificity": specificity,
+            "precision": hits / (hits + alarms),
             "f1": 2 * hits / (hits + alarms + positives),
         }
         for percent in SPECIFICITIES:

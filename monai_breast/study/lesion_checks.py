@@ -23,9 +23,13 @@ def check_inputs(dataset: Any, sequences: Sequence[str], readout: str, chosen: s
     lesions = map(dataset.__getitem__, range(len(dataset) * bool(sequences)))
     has = {lesion["rows"][0]: [has_input(lesion, name) for name in sequences] for lesion in lesions}
     remedy = "Complete it, remove it, or leave this arm out."
-    refuse_all("Inputs", [f"row {n}: it has no {' or '.join(sequences)}. {remedy}" for n in sorted(has) if not any(has[n])])
+    refuse_all(
+        "Inputs", [f"row {n}: it has no {' or '.join(sequences)}. {remedy}" for n in sorted(has) if not any(has[n])]
+    )
     lacking = {name: sum(not own[at] for own in has.values()) for at, name in enumerate(sequences)}
     notes = [f"{count} of {len(has)} lesions have no {name}." for name, count in lacking.items() if count]
     if readout == "auto" and chosen != "concepts":
-        notes.append("The manifest has no concept labels, so this arm is the black box, and explains nothing by concept.")
+        notes.append(
+            "The manifest has no concept labels, so this arm is the black box, and explains nothing by concept."
+        )
     return " ".join(notes)

@@ -11,11 +11,13 @@ from monai_breast.bundle_paths import bundle_path
 from monai_breast.data.manifest import Case, Manifest
 from monai_breast.errors import InputError
 from monai_breast.reports.crop_preview import CasePreview, preview_case, write_preview
+from monai_breast.reports.lesion_preview import LesionPreview, preview_lesion, write_lesions
 from monai_breast.reports.stage_preview import StagePreview, preview_stages, write_stages
 from monai_breast.study.arms import Arm, make_arms
 from monai_breast.study.cohort import Result, attempt, in_threads
 from monai_breast.transforms.breast_mask import BreastMaskd
 from monai_breast.transforms.histogram import fit_reference
+from monai_breast.transforms.lesion_crop import CropLesiond
 
 _REFERENCE_IMAGES = 50
 _STAGE_TITLES = {
@@ -35,7 +37,9 @@ def preview(
     arm = first_arm(bundle, overlays, {**overrides, "manifest": str(manifest)})
     parser = arm.parser()
     parser["cohort::labelled"] = False
-    return {"baa_mil": _crops, "cem": _stages}[bundle](arm, parser.get_parsed_content("cohort"), output)
+    return {"baa_mil": _crops, "cbm": _lesions, "cem": _stages}[bundle](
+        arm, parser.get_parsed_content("cohort"), output
+    )
 
 
 def _each(show: Callable[[Case], Result], cases: Sequence[Case], title: str) -> Iterator[Result | InputError]:
@@ -57,6 +61,17 @@ def _crops(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
         return preview_case(loaded["image"], cropped, arm.settings["window"])
 
     return write_preview(output, cohort.cases, _each(show, cohort.cases, "Cropping"), synthetic=cohort.synthetic)
+
+
+def _lesions(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
+    preprocessing = arm.parser().get_parsed_content("validate::preprocessing")
+    cropping = preprocessing.get_index_of_first(lambda step: isinstance(step, CropLesiond))
+
+    def show(case: Case) -> LesionPreview:
+        placed = preprocessing(case, end=cropping)
+        return preview_lesion(placed, preprocessing(placed, start=cropping))
+
+    return write_lesions(output, cohort.cases, _each(show, cohort.cases, "Cropping"), synthetic=cohort.synthetic)
 
 
 def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:

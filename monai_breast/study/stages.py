@@ -54,18 +54,25 @@ class ConceptStages:
             self._fit_bottleneck(train, validation)
 
     def record(self, scored: Mapping[str, Scored], folder: Path) -> dict[str, Any]:
-        """Store the held-out lesions' features and concepts, add the corrected read-out, and describe the fit."""
-        kept = ("features",)
+        """Store the held-out lesions' features and concepts, add two read-outs, and describe the fit."""
+        kept = ["features"]
         if self.network.readout == "concepts":
-            kept += ("concepts", "concept_labels")
+            kept += ["concepts", "concept_labels"]
             for values in scored.values():
-                own = self._tensors(values)
-                truth = self.choices.overruled(own["states"], own["concept_labels"])
-                values["probability_corrected_concepts"] = _array(self.bottleneck(own["features"], truth)["logit"].sigmoid())
+                values |= self._other_readouts(self._tensors(values))
         with replacing(folder / LESIONS_FILE) as partial, partial.open("wb") as file:
             arrays: dict[str, Any] = {f"{name}_{key}": values[key] for name, values in scored.items() for key in kept}
             np.savez_compressed(file, **arrays)
         return self.learned
+
+    def _other_readouts(self, scored: Mapping[str, torch.Tensor]) -> Scored:
+        """If plain yes and no score clearly worse, the concepts' probabilities carry more than the concepts."""
+        truth = self.choices.overruled(scored["states"], scored["concept_labels"])
+        calls = scored["concepts"].new_tensor(self.choices.bank.calls(_array(scored["concepts"])))
+        return {
+            "probability_thresholded_concepts": _array(self.bottleneck.classifier(calls)[:, 0].sigmoid()),
+            "probability_corrected_concepts": _array(self.bottleneck(scored["features"], truth)["logit"].sigmoid()),
+        }
 
     def _tensors(self, scored: Scored) -> dict[str, torch.Tensor]:
         return {key: torch.from_numpy(values).to(self.network.seen.device) for key, values in scored.items()}
@@ -82,7 +89,10 @@ class ConceptStages:
         # The classifier also learns from the true concepts, so that a correction gives it nothing unfamiliar.
         states = torch.where(masks[..., -1:], train["states"], -1)
         logits = bottleneck.heads(features)
-        predicted, true = self.choices(logits, states), self.choices(logits[0], self.choices.overruled(states[0], labels))
+        predicted, true = (
+            self.choices(logits, states),
+            self.choices(logits[0], self.choices.overruled(states[0], labels)),
+        )
         rows = torch.cat([predicted, true[None]]) * bottleneck.trained
         shares = torch.cat([weights, weights.new_ones(1, len(labels))]) / 2
         fitted = LogisticRegression(C=1 / self.classifier_penalty, max_iter=1000).fit(
@@ -100,7 +110,9 @@ class ConceptStages:
             "present": counts[0].tolist(),
             "absent": counts[1].tolist(),
             "weight": (classifier.weight[0] * predicted[0].std(dim=0)).tolist(),
-            "measured": [one in KINETIC_CONCEPTS and "tic" in self.learned["inputs"] for one in self.choices.bank.concepts],
+            "measured": [
+                one in KINETIC_CONCEPTS and "tic" in self.learned["inputs"] for one in self.choices.bank.concepts
+            ],
         }
 
     def _fit_heads(self, features: torch.Tensor, weights: torch.Tensor, labels: torch.Tensor) -> None:

@@ -41,7 +41,7 @@ class RandLesionAugment:
         turn = uniform(-self.radians, self.radians) * (uniform(0, 1, 1) < self.move_prob)
         identity = torch.eye(3, device=points.device).expand(len(points), 3, 3)
         rotation = torch.linalg.matrix_exp(torch.linalg.cross(identity, turn))
-        zoom = torch.where(uniform(0, 1, 1) < self.move_prob, uniform(*self.zoom, 1), 1.0)
+        zoom = torch.where(uniform(0, 1, 1) < self.move_prob, uniform(self.zoom[0], self.zoom[1], 1), 1.0)
         flip = torch.where(uniform(0, 1) < self.flip_prob, -1.0, 1.0)
         moved = points.flatten(1, -2) @ (rotation * flip / zoom) + 2 * uniform(-self.shift, self.shift)
         return moved.view(points.shape)

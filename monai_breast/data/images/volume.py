@@ -60,7 +60,7 @@ class Volume:
 
     def covers(self, positions: np.ndarray) -> np.ndarray:
         indices = self.indices(positions)
-        return ((indices >= -0.5) & (indices <= np.subtract(self.shape, 0.5))).all(axis=-1)
+        return np.asarray(((indices >= -0.5) & (indices <= np.subtract(self.shape, 0.5))).all(axis=-1))
 
     def around(self, positions: np.ndarray) -> "Volume":
         """The block that holds these positions with a voxel to spare, decoded. It has one voxel at least."""

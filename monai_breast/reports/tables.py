@@ -1,0 +1,28 @@
+"""Cells and tables, as the report's template takes them: `columns`, and `rows` that start with their title."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from monai_breast.stats.bootstrap import Estimate
+
+Table = dict[str, Any]
+
+
+def number(value: float, digits: int = 3) -> str:
+    return "n/a" if pd.isna(value) else f"{value:.{digits}f}"
+
+
+def p_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else "n/a" if pd.isna(p) else f"p = {p:.3f}"
+
+
+def estimate_cell(estimate: Estimate, sign: str = "") -> Sequence[str]:
+    value, low, high = estimate.interval().values()
+    return "n/a" if value is None else (f"{value:{sign}.3f}", f"({low:{sign}.3f} to {high:{sign}.3f})")
+
+
+def estimate_table(rows: Mapping[str, Mapping[str, Estimate]], columns: Mapping[str, str], sign: str = "") -> Table:
+    body = [[title, *(estimate_cell(estimates[name], sign) for name in columns)] for title, estimates in rows.items()]
+    return {"columns": columns.values(), "rows": body}
