@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from monai_breast.phantoms import mammograms
+from monai_breast.phantoms import breast_mri, mammograms
 from monai_breast.phantoms.chest_ct import write_cohort
-from tests.studies import run_small, run_small_cem
+from tests.studies import run_small, run_small_cbm, run_small_cem
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -50,3 +50,14 @@ def cem_manifest(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cem_study(cem_manifest, tmp_path_factory):
     return run_small_cem(cem_manifest, tmp_path_factory.mktemp("cem_study"))
+
+
+@pytest.fixture(scope="session")
+def cbm_manifest(tmp_path_factory):
+    """Twenty phantom patients with 22 lesions."""
+    return breast_mri.write_cohort(tmp_path_factory.mktemp("lesions"), patients=20)
+
+
+@pytest.fixture(scope="session")
+def cbm_study(cbm_manifest, tmp_path_factory):
+    return run_small_cbm(cbm_manifest, tmp_path_factory.mktemp("cbm_study"))

@@ -23,6 +23,11 @@ def run_small_cem(manifest, folder, overlays=(), **settings):
     return run_small(manifest, folder, overlays, "cem", **small | {"representation": "masked"} | settings)
 
 
+def run_small_cbm(manifest, folder, overlays=(), **settings):
+    small = {"max_epochs": 2, "width": 64, "min_examples": 1, "register": False, "plane_encoder#stages": 2}
+    return run_small(manifest, folder, overlays, "cbm", **small | settings)
+
+
 def load(path):
     return json.loads(path.read_text())
 

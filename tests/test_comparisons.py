@@ -7,7 +7,8 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from monai_breast.stats.calibration import fit_calibration
-from monai_breast.stats.comparisons import delong, mcnemar, wilcoxon
+from monai_breast.stats.comparisons import cramers_v, delong, mcnemar, t_interval, wilcoxon
+from monai_breast.stats.decisions import net_benefit
 
 MARKERS = {
     "wfns": (0.823678861788618, 0.00146991470882363),
@@ -65,3 +66,23 @@ def test_calibration_is_never_certain_and_never_reverses():
     label, score = np.array([0, 0, 1, 1]), np.array([0, 0, 1, 1.0])
     assert fit_calibration(label, score)(1) == pytest.approx(3 / 4, abs=1e-3)
     assert fit_calibration(label, 1 - score).slope > 0
+
+
+def test_cramers_v_equals_scipys_documented_value():
+    table = np.array([[100, 150], [203, 322], [420, 700], [320, 210]])
+    first, second = (np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape))
+    assert cramers_v(first, second)[0] == pytest.approx(0.18617813077483678)
+    assert np.isnan(cramers_v(first, 0 * second)[0])
+
+
+def test_the_t_interval_is_the_textbooks():
+    half = 2.7764451 * np.std([1, 2, 3, 4, 5], ddof=1) / np.sqrt(5)
+    assert t_interval(np.arange(1.0, 6)) == pytest.approx((3 - half, 3 + half))
+
+
+def test_net_benefit_equals_that_of_dcurves():
+    label = np.repeat([1, 1, 0, 0], [24, 81, 91, 554])
+    history = np.repeat([1.0, 0, 1, 0], [24, 81, 91, 554])
+    thresholds = np.array([0.1, 0.2])
+    assert net_benefit(label, history, thresholds) == pytest.approx([0.018518518518518517, 0.0016666666666666635])
+    assert net_benefit(label, np.ones(750), thresholds) == pytest.approx([0.04444444444444445, -0.075])

@@ -58,7 +58,9 @@ def test_only_the_phantom_run_is_shrunk(manifest):
     }
 
 
-@pytest.mark.parametrize(("bundle", "fixture"), [("baa_mil", "manifest"), ("cem", "cem_manifest")])
+@pytest.mark.parametrize(
+    ("bundle", "fixture"), [("baa_mil", "manifest"), ("cem", "cem_manifest"), ("cbm", "cbm_manifest")]
+)
 def test_the_config_has_monais_training_properties(bundle, fixture, request, tmp_path):
     manifest = request.getfixturevalue(fixture)
     workflow = ConfigWorkflow(
@@ -69,7 +71,7 @@ def test_the_config_has_monais_training_properties(bundle, fixture, request, tmp
     assert isinstance(workflow.network_def, torch.nn.Module)
 
 
-@pytest.mark.parametrize("bundle", ["baa_mil", "cem"])
+@pytest.mark.parametrize("bundle", ["baa_mil", "cbm", "cem"])
 def test_every_setting_is_documented(bundle):
     page = (CONFIGS.parents[2] / "docs/settings.md").read_text()
     assert [name for name in first_arm(bundle, [], {}).settings if f"`{name}`" not in page] == []

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from monai_breast.data.sheets import plain_name, read_sheet
 from monai_breast.errors import InputError, refuse_all, suggest
 
 UNKNOWN = -1  # beside 1 for present and 0 for absent
+INPUTS = ("ce", "t2", "dwi", "adc", "tic")
 MAX_CONCEPTS = 500
 _ID = re.compile(r"[a-z][a-z0-9_]{0,39}\.[a-z0-9][a-z0-9_]{0,59}")
 _YES, _NO = ("yes", "true", "1"), ("", "no", "false", "0")
@@ -30,14 +31,26 @@ def concept_title(concept: str) -> str:
 
 @dataclass(frozen=True)
 class ConceptBank:
-    """Concept ids in order, and the groups of which a lesion has one concept at most."""
+    """What a model can say about a lesion.
+
+    Attributes:
+        concepts: Their ids, in order.
+        exclusive: The groups of which a lesion has one concept at most.
+        needs: For some concepts, the inputs of which a lesion needs one to show it.
+    """
 
     concepts: Sequence[str]
     exclusive: Sequence[str]
+    needs: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def rivals(self, concept: str) -> list[str]:
         group = group_of(concept)
         return [one for one in self.concepts if group in self.exclusive and group_of(one) == group and one != concept]
+
+    def visible(self, inputs: Collection[str]) -> np.ndarray:
+        """Which concepts can be read from the images among these inputs. Any other would be a guess."""
+        images = set(inputs) - {"tic"}
+        return np.array([bool(images.intersection(self.needs.get(concept, INPUTS))) for concept in self.concepts])
 
     def calls(self, probabilities: np.ndarray) -> np.ndarray:
         """Whether each concept, along the last axis, is likelier than its rivals and than none of them."""
@@ -65,7 +78,7 @@ class ConceptBank:
 
 
 def read_bank(path: str | Path) -> dict[str, Any]:
-    """A sheet with the columns `concept` and `exclusive`, as the plain arguments of `ConceptBank`."""
+    """A sheet with the columns `concept`, `exclusive` and perhaps `needs`, as the plain arguments of `ConceptBank`."""
     path = Path(path)
     records = read_sheet(path, ("concept", "exclusive")).records()
     if not 0 < len(records) <= MAX_CONCEPTS or not {"concept", "exclusive"} <= next(iter(records.values())).keys():
@@ -73,14 +86,16 @@ def read_bank(path: str | Path) -> dict[str, Any]:
     ids = {row: record["concept"].lower() for row, record in records.items()}
     marks = {row: plain_name(record["exclusive"]) for row, record in records.items()}
     exclusive = list(dict.fromkeys(group_of(ids[row]) for row in ids if marks[row] in _YES))
+    needs = {ids[row]: re.findall(r"\w+", record.get("needs", "").lower()) for row, record in records.items()}
     uses, problems = Counter(ids.values()), []
     for row, concept in ids.items():
         faults = {
             "is not an id such as shape.oval, of letters, digits and '_'.": not _ID.fullmatch(concept),
             "is listed twice.": uses[concept] > 1,
             "needs yes or no under 'exclusive'.": marks[row] not in _YES + _NO,
+            f"needs something other than {', '.join(INPUTS)}.": not set(needs[concept]) <= set(INPUTS),
             "is not exclusive, but others of its group are.": marks[row] in _NO and group_of(concept) in exclusive,
         }
         problems += [f"row {row}: {concept!r} {fault}" for fault, applies in faults.items() if applies]
     refuse_all(path.name, problems)
-    return {"concepts": list(ids.values()), "exclusive": exclusive}
+    return {"concepts": list(ids.values()), "exclusive": exclusive, "needs": {c: n for c, n in needs.items() if n}}

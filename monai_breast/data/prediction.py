@@ -9,7 +9,8 @@ class Finding:
     """What a concept bottleneck says about one concept.
 
     Attributes:
-        source: `predicted`; `measured` from the kinetics; `corrected` by the user; or `untrained`, which has no call.
+        source: `predicted`; `measured` from the kinetics; or `corrected` by the user. There is no call if it is
+            `untrained`, or `unseen` since the lesion lacks the sequence that shows it.
         confidence: The probability that it is present.
         contribution: To the logit of the lesion's probability. Positive is towards malignancy.
     """

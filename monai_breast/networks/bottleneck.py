@@ -1,7 +1,5 @@
 """Concepts as probabilities, and the linear classifier on them."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import nn
 
@@ -21,9 +19,9 @@ class ConceptChoices(nn.Module):
     together: torch.Tensor
     of_kinetics: torch.Tensor
 
-    def __init__(self, concepts: Sequence[str], exclusive: Sequence[str]) -> None:
+    def __init__(self, bank: ConceptBank) -> None:
         super().__init__()
-        self.bank = ConceptBank(concepts, exclusive)
+        self.bank, concepts = bank, bank.concepts
         groups = [{concept, *self.bank.rivals(concept)} for concept in concepts]
         together = [[float(other in group) for other in concepts] for group in groups]
         self.register_buffer("together", torch.tensor(together), persistent=False)
@@ -64,11 +62,11 @@ class Bottleneck(nn.Module):
 
     trained: torch.Tensor
 
-    def __init__(self, features: int, concepts: Sequence[str], exclusive: Sequence[str]) -> None:
+    def __init__(self, features: int, bank: ConceptBank) -> None:
         super().__init__()
-        self.choices = ConceptChoices(concepts, exclusive)
-        self.heads, self.classifier = nn.Linear(features, len(concepts)), nn.Linear(len(concepts), 1)
-        self.register_buffer("trained", torch.zeros(len(concepts), dtype=torch.bool))
+        self.choices, count = ConceptChoices(bank), len(bank.concepts)
+        self.heads, self.classifier = nn.Linear(features, count), nn.Linear(count, 1)
+        self.register_buffer("trained", torch.zeros(count, dtype=torch.bool))
         self.requires_grad_(False)  # they are fitted after the encoders, on cached features
 
     def forward(self, features: torch.Tensor, states: torch.Tensor) -> dict[str, torch.Tensor]:

@@ -9,6 +9,7 @@ from monai.networks.nets import EfficientNetBN
 from torch import nn
 from torch.nn import functional
 
+from monai_breast.data.concepts import ConceptBank
 from monai_breast.networks.bottleneck import KINETIC_CONCEPTS, Bottleneck
 
 _TYPICAL_SIZE_MM = 20.0
@@ -88,7 +89,7 @@ class ConceptModel(nn.Module):
         self,
         encoder: Any,
         sequences: Sequence[str],
-        bank: Mapping[str, Sequence[str]],
+        bank: Mapping[str, Any],
         readout: str = "concepts",
         width: int = 256,
         dropout: float = 0.2,
@@ -110,37 +111,32 @@ class ConceptModel(nn.Module):
         )
         self.fusion, self.black_box = AttentionFusion(width), nn.Linear(width, 1)
         self.guides = nn.Linear(width, len(bank["concepts"]))  # concept heads that only steer the encoders' training
-        self.bottleneck = Bottleneck(width, **bank)
+        self.bottleneck = Bottleneck(width, ConceptBank(**bank))
         self.register_buffer("seen", torch.tensor([name in sequences for name in self.inputs]))
         self.register_buffer("staged", torch.tensor(False))
         # Slope and intercept of the black box's calibration, and of the logistic regression on log size.
         self.register_buffer("lines", torch.tensor([[1.0, 0.0], [1.0, 0.0]]))
 
-    def forward(self, images: torch.Tensor, present: torch.Tensor, **lesion: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Score images of shape (n, sequences, planes or depth, height, width), with values from 0 to 1.
-
-        Args:
-            images: Those of absent sequences are never read.
-            present: Shape (n, inputs).
-            lesion: One-hot `kinetics` (n, 6), `size` in millimetres (n), and `corrections` (n, concepts).
-        """
-        present = present & self.seen
-        return self.classify(self.feature_maps(images, present), images, present, **lesion)
-
-    def feature_maps(self, images: torch.Tensor, present: torch.Tensor) -> dict[int, torch.Tensor]:
-        """By sequence, those of the lesions that have it."""
-        has = present.any(dim=0).tolist()
-        return {at: one(images[present[:, at], at]) for at, one in enumerate(self.encoders.values()) if has[at]}
-
-    def classify(
+    def forward(
         self,
-        maps: Mapping[int, torch.Tensor],
         images: torch.Tensor,
         present: torch.Tensor,
         kinetics: torch.Tensor,
         size: torch.Tensor,
         corrections: torch.Tensor,
     ) -> dict[str, torch.Tensor]:
+        """In training, the black box's and the guides' logits for each of `input_subsets`; else every read-out.
+
+        Args:
+            images: Shape (n, sequences, planes or depth, height, width), from 0 to 1. Absent ones are never read.
+            present: Shape (n, inputs).
+            kinetics: One-hot, in the order of `KINETIC_CONCEPTS`.
+            size: In millimetres.
+            corrections: States of shape (n, concepts).
+        """
+        present = present & self.seen
+        has = present.any(dim=0).tolist()
+        maps = {at: one(images[present[:, at], at]) for at, one in enumerate(self.encoders.values()) if has[at]}
         with torch.autocast(images.device.type, enabled=False):  # bfloat16 logits would tie
             log_size, kinetics = (size / _TYPICAL_SIZE_MM).log(), kinetics * present[:, -1:]
             tokens = self._tokens(maps, images, present, kinetics, log_size)

@@ -1,6 +1,8 @@
 """Grad-CAM by concept, on each sequence of a lesion."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,51 +17,61 @@ from monai_breast.networks.cbm import ConceptModel, VolumeEncoder
 from monai_breast.reports.explain import Explain
 
 _CONCEPTS_SHOWN = 3
+_FINE_STAGES = 3  # after these, a small picture has only a few cells left
 
 
 def concept_cams(network: ConceptModel, lesion: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The axial plane of each sequence that was read; and for each target, its evidence on those planes.
 
-    The targets are the concepts read from images that weigh most in this lesion, or else malignancy itself. The maps of
-    one target share a scale, so they also show which sequence it rests on.
+    The targets are the lesion's `explained` concepts, or else those read from images that weigh most in it, or else
+    malignancy itself. The maps of one target share a scale, so they also show which sequence it rests on.
     """
     cubes = any(isinstance(encoder, VolumeEncoder) for encoder in network.encoders.values())
     batch = CollateLesions(network.inputs)([lesion])
     images, _, _, extra = PrepareLesions(0 if cubes else len(PLANES))(batch, network.seen.device)
-    present = extra.pop("present") & network.eval().seen
-    with torch.no_grad():
-        maps = network.feature_maps(images, present)
-    if not maps:
-        return {}, {}
-    with torch.enable_grad():
-        output = network.classify({at: one.requires_grad_() for at, one in maps.items()}, images, present, **extra)
+    maps: dict[str, torch.Tensor] = {}
+    with ExitStack() as hooks, torch.enable_grad():
+        for name, encoder in network.encoders.items():
+            layer = encoder if cubes else encoder.get_submodule("body.blocks")[:_FINE_STAGES][-1]  # type: ignore[index]
+            hooks.enter_context(layer.register_forward_hook(partial(_keep, maps, name)))
+        output = network.eval()(images.requires_grad_(), **extra)
+        targets = _targets(network, output, lesion.get("explained")) if maps else {}
         gradients = {
             title: torch.autograd.grad(value, list(maps.values()), retain_graph=True)
-            for title, value in _targets(network, output).items()
+            for title, value in targets.items()
         }
     plane, heats = images.shape[2] // 2 if cubes else 0, {}
     for title, own in gradients.items():
-        evidence = torch.cat(
-            [
-                (gradient.mean(dim=(1, 3, 4), keepdim=True) * one.detach()).sum(dim=2).relu()
-                for gradient, one in zip(own, maps.values(), strict=True)
-            ]
-        )
+        evidence = torch.stack(list(map(_evidence, maps.values(), own)))
         heat = functional.interpolate(evidence[:, None], images.shape[2:], mode="trilinear")[:, 0, plane].cpu().numpy()
         heats[title] = heat / max(heat.max(), 1e-12)
-    return {network.inputs[at]: images[0, at, plane].cpu().numpy() for at in maps}, heats
+    return {name: images[0, network.inputs.index(name), plane].detach().cpu().numpy() for name in maps}, heats
 
 
-def _targets(network: ConceptModel, output: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    choices, targets = network.bottleneck.choices, {}
-    if network.readout == "concepts":
-        read = (network.bottleneck.trained & (output["states"][0] < 0)).cpu().numpy()
-        read &= choices.bank.calls(output["concepts"][0].detach().cpu().numpy())
-        by_weight = output["contributions"][0].abs().argsort(descending=True).tolist()
-        for at in [at for at in by_weight if read[at]][:_CONCEPTS_SHOWN]:
-            title = concept_title(choices.bank.concepts[at]).replace(": ", ":\n")
-            targets[title] = output["concept_logits"][0, at]
-    return targets or {"Malignancy": output["logit" if network.readout == "concepts" else "logits"][0]}
+def _keep(maps: dict[str, torch.Tensor], name: str, _layer: Any, _inputs: Any, output: torch.Tensor) -> None:
+    maps[name] = output
+
+
+def _evidence(maps: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    """From one lesion's maps of shape (..., planes or depth, features, height, width)."""
+    maps, gradient = (one.detach().flatten(0, -4) for one in (maps, gradient))
+    return (gradient.mean(dim=(0, 2, 3), keepdim=True) * maps).sum(dim=1).relu()
+
+
+def _targets(
+    network: ConceptModel, output: Mapping[str, torch.Tensor], concepts: Sequence[str] | None
+) -> dict[str, torch.Tensor]:
+    if network.readout != "concepts":
+        return {"Malignancy": output["logits"][0]}
+    bank = network.bottleneck.choices.bank
+    if concepts is None:
+        inputs = [name for name, has in zip(network.inputs, output["present"][0], strict=True) if has]
+        read = (network.bottleneck.trained & (output["states"][0] < 0)).cpu().numpy() & bank.visible(inputs)
+        read &= bank.calls(output["concepts"][0].detach().cpu().numpy())
+        concepts = [bank.concepts[at] for at in output["contributions"][0].abs().argsort(descending=True) if read[at]]
+    logits = {concept: output["concept_logits"][0, bank.concepts.index(concept)] for concept in concepts}
+    targets = {concept_title(concept).replace(": ", ":\n"): logits[concept] for concept in concepts[:_CONCEPTS_SHOWN]}
+    return targets or {"Malignancy": output["logit"][0]}
 
 
 class ExplainLesions(Explain):

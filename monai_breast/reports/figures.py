@@ -16,7 +16,7 @@ from monai_breast.reports.pages import data_uri
 _CLASSES = ("Non-malignant", "Malignant")
 _HISTORY = {
     "train_loss": "Training loss",
-    "validation_loss": "Validation loss, classes balanced",
+    "validation_loss": "Validation loss",
     "validation_auroc": "Validation AUROC",
 }
 

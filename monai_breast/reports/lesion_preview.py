@@ -71,6 +71,7 @@ def preview_lesion(placed: Mapping[str, Any], cropped: Mapping[str, Any]) -> Les
     if "curve" in facts:
         _draw_curve(figure.add_axes((0.2 * len(names) + 0.045, 0.16, 0.15, 0.76), title="Signal"), facts)
         facts["early_phase"] += 1
+        facts |= {name: " ".join(f"{mean:.6g}" for mean in facts[name]) for name in ("curve", "box_curve")}
     buffer = BytesIO()
     figure.savefig(buffer, format="png", dpi=93)
     facts |= {name: cropped.get(name) for name in ("tic_initial", "tic_delayed", "size_mm")}
@@ -81,7 +82,7 @@ def preview_lesion(placed: Mapping[str, Any], cropped: Mapping[str, Any]) -> Les
 def _cell(value: Any) -> Any:
     if isinstance(value, list):
         return " ".join(str(_cell(one)) for one in value)
-    return "" if value is None else round(value, 1 if abs(value) >= 1 else 3) if isinstance(value, float) else value
+    return "" if value is None else round(value, 1) if isinstance(value, float) else value
 
 
 def _draw_slice(axes: Axes, volume: Volume, box: Box, white: float) -> None:

@@ -140,7 +140,7 @@ def _concept_section(by_partition: dict[str, pd.DataFrame], marks: list[str]) ->
                 concept_title(one.concept) + ("" if one.status == READ else " *"),
                 str(one.known),
                 *(number(value, 2) for value in (one.prevalence, one.accuracy, one.auroc)),
-                (number(one.cramers_v, 2), p_text(one.p)),
+                f"{number(one.cramers_v, 2)} ({p_text(one.p)})",
             ]
             for one in metrics[trained].itertuples()
         ]

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from monai_breast.bundle_paths import bundle_path
-from monai_breast.data.concepts import group_of
+from monai_breast.data.concepts import ConceptBank, group_of
 from monai_breast.data.files import read_json, write_csv, write_json
 from monai_breast.data.model_folder import FORMAT_VERSION, ModelFolder
 from monai_breast.data.study_folder import StudyFolder
@@ -61,12 +61,7 @@ def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: s
     metadata["data_source"] = "Generated phantoms" if synthetic else "The study's own cohort"
     write_json(model.metadata_path, metadata | {"model": record})
     if statuses := concept_statuses(results, arm):
-        exclusive = next(iter(folds.values()))["fitted"]["bank"]["exclusive"]
-        rows = [
-            {"concept": concept, "exclusive": "yes" if group_of(concept) in exclusive else "no", "status": status}
-            for concept, status in statuses.items()
-        ]
-        write_csv(model.bank_path, list(rows[0]), rows)
+        _write_bank(model, ConceptBank(**next(iter(folds.values()))["fitted"]["bank"]), statuses)
     write_model_card(model.card_path, record, results)
 
     weights = {
@@ -76,6 +71,19 @@ def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: s
     }
     model.weights_path.parent.mkdir()
     torch.save(weights, model.weights_path)
+
+
+def _write_bank(model: ModelFolder, bank: ConceptBank, statuses: dict[str, str]) -> None:
+    rows = [
+        {
+            "concept": concept,
+            "exclusive": "yes" if group_of(concept) in bank.exclusive else "no",
+            "needs": " ".join(bank.needs.get(concept, ())),
+            "status": status,
+        }
+        for concept, status in statuses.items()
+    ]
+    write_csv(model.bank_path, list(rows[0]), rows)
 
 
 def _describe_input(image: dict[str, Any], settings: dict[str, Any]) -> None:

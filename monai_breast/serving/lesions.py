@@ -23,7 +23,7 @@ def ready_lesion(lesion: Case, members: Sequence[Any]) -> Case:
         raise InputError(f"it has no {' or '.join(learned)}, and the model reads nothing else.")
     if members[0].readout != "concepts" and max(lesion["concept_corrections"]) >= 0:
         raise InputError("it has corrections, and this model has no concepts. Leave the column out.")
-    doubts = [f"it has no {' or '.join(lacking)}, so the probability is less well calibrated"] if lacking else []
+    doubts = [f"it has no {', '.join(lacking).upper()}, so the probability is less well calibrated"] if lacking else []
     return lesion | {"given": lesion["concept_corrections"], "image_doubts": [*lesion["image_doubts"], *doubts]}
 
 
@@ -41,12 +41,11 @@ def explain_ensemble(
     base, shared = share_out(bias, contributions)
     trained = np.all([member.bottleneck.trained.tolist() for member in members], axis=0)
     bank, confidence = members[0].bottleneck.choices.bank, concepts.mean(axis=0)
-    sources = np.select(
-        [np.array(corrections) >= 0, (states >= 0).all(axis=0), trained],
-        ["corrected", "measured", "predicted"],
-        "untrained",
-    )
-    known, calls = (sources != "untrained").tolist(), bank.calls(confidence).tolist()
+    has = np.all([output["present"] for output in outputs], axis=0)
+    visible = bank.visible([name for name, present in zip(members[0].inputs, has, strict=True) if present])
+    conditions = [np.array(corrections) >= 0, (states >= 0).all(axis=0), ~trained, ~visible]
+    sources = np.select(conditions, ["corrected", "measured", "untrained", "unseen"], "predicted")
+    known, calls = ~np.isin(sources, ["untrained", "unseen"]), bank.calls(confidence).tolist()
     findings = (
         Finding(
             concept,
@@ -58,6 +57,12 @@ def explain_ensemble(
         for at, concept in enumerate(bank.concepts)
     )
     return calibration.slope * base + calibration.intercept, tuple(findings)
+
+
+def weightiest(findings: Sequence[Finding]) -> list[str]:
+    """The concepts that were found in the images, from the largest contribution down."""
+    found = [one for one in findings if one.present and one.source == "predicted"]
+    return [one.concept for one in sorted(found, key=lambda one: -abs(one.contribution))]
 
 
 def share_out(bias: np.ndarray, contributions: np.ndarray) -> tuple[float, np.ndarray]:

@@ -1,6 +1,5 @@
 """An exported model and a case give a prediction. Every way of serving a model wraps this."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +10,10 @@ from monai.engines import PrepareBatch
 from monai_breast.data.files import read_json
 from monai_breast.data.manifest import Case
 from monai_breast.data.model_folder import ModelFolder
-from monai_breast.data.prediction import Prediction
+from monai_breast.data.prediction import Finding, Prediction
 from monai_breast.engines.hardware import choose_device, place
 from monai_breast.errors import InputError, input_error_behind
-from monai_breast.serving.lesions import explain_ensemble, ready_lesion
+from monai_breast.serving.lesions import explain_ensemble, ready_lesion, weightiest
 from monai_breast.stats.calibration import Calibration
 
 
@@ -71,21 +70,22 @@ class Predictor:
         if not np.isfinite(scores).all():
             raise InputError("the network's output is not a number.")
         score = float(scores.mean())
+        base, findings = None, tuple[Finding, ...]()
+        if getattr(self.members[0], "readout", None) == "concepts":
+            base, findings = explain_ensemble(self.members, outputs, shared["given"], self.calibration)
         typical = int(np.abs(scores - score).argmin())
         explainer = self.explain(network=self.members[typical])
-        prediction = Prediction(
+        return Prediction(
             probability=self.calibration(score),
             call=int(score >= self.record["score_threshold"]),
             score=score,
             member_scores=tuple(scores.tolist()),
             doubts=tuple(shared.get("image_doubts", ())),
-            picture=explainer.jpeg(prepared[typical]) if explain else None,
+            picture=explainer.jpeg(prepared[typical] | {"explained": weightiest(findings)}) if explain else None,
             about_picture=explainer.about,
+            findings=findings,
+            base=base,
         )
-        if getattr(self.members[0], "readout", None) != "concepts":
-            return prediction
-        base, findings = explain_ensemble(self.members, outputs, shared["given"], self.calibration)
-        return replace(prediction, base=base, findings=findings)
 
     @torch.no_grad()
     def _outputs(self, member: torch.nn.Module, case: Case) -> dict[str, np.ndarray]:

@@ -100,7 +100,7 @@ def _timing(dce: Dynamic, signal: np.ndarray, given: Sequence[float] | None) -> 
         return max(0, sum(time <= 0 for time in given) - 1), np.array(given), "manifest"
     before = _last_unenhanced(signal)
     if not dce.starts:
-        return before, None, "none: the first phase after contrast is taken as early"
+        return before, None, "unknown, so the first phase after contrast is taken as early"
     # The wait after the scan before contrast is arbitrary, so it gives neither a phase's length nor the injection.
     starts = np.array(dce.starts)
     lengths = np.diff(starts[before + 1 :])

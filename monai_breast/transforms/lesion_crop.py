@@ -61,7 +61,7 @@ class LabelConceptsd(LesionTransform):
     Each is a list in the bank's order, with 1, 0, or -1 for unknown.
     """
 
-    def __init__(self, bank: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, bank: Mapping[str, Any]) -> None:
         self.bank = ConceptBank(**bank)
 
     def change(self, lesion: dict[str, Any]) -> None:

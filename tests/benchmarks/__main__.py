@@ -7,7 +7,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-CASES = ("baa_mil_fold", "cem_fold", "cem_preprocess", "bootstrap")
+CASES = ("baa_mil_fold", "cem_fold", "cbm_study", "cem_preprocess", "box_propagation", "bootstrap")
 _TIMER = """
 import json, resource, sys, time
 from pathlib import Path
