@@ -16,6 +16,11 @@ def choose_readout(readout: str, cases: Sequence[Case]) -> str:
     return ("concepts" if labelled else "black_box") if readout == "auto" else readout
 
 
+def check_size(encoder: str, side: int) -> None:
+    if encoder == "volume" and (side % 32 or side < 64):
+        raise InputError(f"image_size is {side}, and the volume encoder needs a multiple of 32 from 64.")
+
+
 def check_inputs(dataset: Any, sequences: Sequence[str], readout: str, chosen: str) -> str:
     """Refuse lesions that have none of an arm's inputs, and return a note on those that lack some."""
     if not sequences and chosen != "size":

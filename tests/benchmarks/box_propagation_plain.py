@@ -16,7 +16,7 @@ def cubes(volumes, box, size, margin):
     reference = Orientation("LPS", labels=None)(volumes[0])
     aligned = torch.cat([reference, *(ResampleToMatch(dtype=torch.float32)(one, reference) for one in volumes[1:])])
     corners = np.reshape(box, (2, 3))
-    centre = np.linalg.inv(reference.affine) @ [*(corners.mean(axis=0) * [-1, -1, 1]), 1]
+    centre = np.linalg.inv(reference.affine.numpy()) @ [*(corners.mean(axis=0) * [-1, -1, 1]), 1]
     half = (np.ptp(corners, axis=0).max() / 2 + margin) / reference.pixdim.numpy()
     start, end = (np.round(centre[:3] + 0.5 + side * half).astype(int) for side in (-1, 1))
     cube = Resize((size,) * 3, mode="trilinear")(SpatialCrop(roi_start=start, roi_end=end)(aligned)).as_tensor()
