@@ -131,8 +131,8 @@ def test_a_sequence_that_training_never_had_is_ignored_and_a_users_bank_is_used(
 
 
 def test_without_concept_labels_the_study_says_that_it_is_a_black_box(cbm_manifest, tmp_path):
-    sheet = edited(cbm_manifest, "plain.csv", lambda table: table.pop("concepts"))
-    with pytest.raises(SystemExit, match="needs the manifest's 'concepts'"):
+    sheet = edited(cbm_manifest, "plain.csv", lambda table: table.drop(columns=["concepts", "report"], inplace=True))
+    with pytest.raises(SystemExit, match="needs a concept that 1 training"):
         run_small_cbm(sheet, tmp_path, readout="concepts")
     assert "this arm is the black box" in (run_small_cbm(sheet, tmp_path, sequences="ce") / "report.html").read_text()
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from monai_breast import __version__
-from monai_breast.cli import cdd_cesm, export, path, predict, preview, report
+from monai_breast.cli import cdd_cesm, concepts, export, path, phantoms, predict, preview, readers, report
 from monai_breast.errors import user_fault
 
 
@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (path, cdd_cesm, preview, report, export, predict):
+    for module in (path, phantoms, cdd_cesm, concepts, preview, report, export, predict, readers):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2].replace("_", "-"), help=module.__doc__, description=module.__doc__
         )

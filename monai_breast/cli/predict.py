@@ -1,9 +1,9 @@
 """Score new cases with an exported model."""
 
-import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from monai_breast.cli.options import add_language_model, add_scoring, language_model
 from monai_breast.data.model_folder import ModelFolder
 
 
@@ -11,12 +11,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="the folder that export wrote")
     parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="one manifest, or images and folders")
     parser.add_argument("-o", "--output", type=Path, required=True, help="folder for predictions.csv and the pages")
-    parser.add_argument("--columns", type=json.loads, help="your column names, as in training")
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add_scoring(parser)
+    parser.add_argument(
+        "--corrections", type=Path, nargs="+", help="MRI: files that lesions' pages saved, or their folder"
+    )
+    add_language_model(parser)
 
 
 def run(options: Namespace) -> None:
     ModelFolder(options.model).record()  # a wrong folder fails before the slow imports
     from monai_breast.serving.predict import predict
 
-    print(predict(options.model, options.inputs, options.output, columns=options.columns, device=options.device))
+    settings = {name: getattr(options, name) for name in ("columns", "device", "rules", "corrections")}
+    model = language_model(options)
+    print(predict(options.model, options.inputs, options.output, narrate=model and model.narrate, **settings))

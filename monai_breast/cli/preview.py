@@ -1,11 +1,11 @@
 """Show exactly what the network will see."""
 
-import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
 from monai_breast.bundle_paths import bundle_path
+from monai_breast.cli.options import add_columns
 from monai_breast.errors import refuse_all
 
 
@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config", type=Path, action="append", default=[], help="an overlay on train.json: your own, or paper.json"
     )
-    parser.add_argument("--columns", type=json.loads, help="your column names, as in training")
+    add_columns(parser)
     parser.add_argument(
         "--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="any setting of train.json"
     )

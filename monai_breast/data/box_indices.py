@@ -72,7 +72,9 @@ def table_indices(path: Path, case_id: str | None, patient_id: str | None) -> li
     rows = _table(path, path.stat().st_mtime_ns)
     found = rows.get(case_id or "") or rows.get(patient_id or "") or []
     if len(found) != 1:
-        raise InputError(f"{path.name} has {len(found)} rows for this case or patient. It needs one for each lesion.")
+        raise InputError(
+            f"{path.name} has {len(found)} rows for this lesion. List each of a patient's lesions once, by case_id."
+        )
     try:
         return [float(cell) for cell in found[0]]
     except ValueError:

@@ -17,6 +17,21 @@ INPUTS = ("ce", "t2", "dwi", "adc", "tic")
 MAX_CONCEPTS = 500
 _ID = re.compile(r"[a-z][a-z0-9_]{0,39}\.[a-z0-9][a-z0-9_]{0,59}")
 _YES, _NO = ("yes", "true", "1"), ("", "no", "false", "0")
+_PHRASES = {
+    **{group: f"{{}} {group}" for group in ("shape", "margin", "enhancement")},
+    **dict.fromkeys(("distribution", "pattern"), "{} non-mass enhancement"),
+    "non_enhancing": "non-enhancing {}",
+    "initial": "{} initial enhancement",
+    "delayed": "{} kinetics",
+}
+_IRREGULAR_PHRASES = {
+    "enhancement.dark_internal_septations": "dark internal septations",
+    "distribution.multiple_regions": "multiple regions of non-mass enhancement",
+    "non_enhancing.ductal_high_t1_signal": "ductal high T1 signal",
+    "non_enhancing.cyst": "cyst",
+    "fat_containing.normal_lymph_node": "normal intramammary lymph node",
+    "fat_containing.abnormal_lymph_node": "abnormal intramammary lymph node",
+}
 
 
 def group_of(concept: str) -> str:
@@ -29,6 +44,13 @@ def concept_title(concept: str) -> str:
     return re.sub(r"\bt[12]\b", lambda match: match[0].upper(), words)
 
 
+def concept_phrase(concept: str) -> str:
+    """As a report's sentence has it: `shape.oval` is "oval shape"."""
+    group, name = concept.split(".")
+    words = _IRREGULAR_PHRASES.get(concept) or _PHRASES.get(group, "{}").format(name.replace("_", " "))
+    return re.sub(r"\bt[12]\b", lambda match: match[0].upper(), words)
+
+
 @dataclass(frozen=True)
 class ConceptBank:
     """What a model can say about a lesion.
@@ -37,11 +59,13 @@ class ConceptBank:
         concepts: Their ids, in order.
         exclusive: The groups of which a lesion has one concept at most.
         needs: For some concepts, the inputs of which a lesion needs one to show it.
+        words: For some concepts, phrases that state it in a report, beside the built-in ones.
     """
 
     concepts: Sequence[str]
     exclusive: Sequence[str]
     needs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    words: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def rivals(self, concept: str) -> list[str]:
         group = group_of(concept)
@@ -78,7 +102,7 @@ class ConceptBank:
 
 
 def read_bank(path: str | Path) -> dict[str, Any]:
-    """A sheet with the columns `concept`, `exclusive` and perhaps `needs`, as the plain arguments of `ConceptBank`."""
+    """A sheet of `concept`, `exclusive` and perhaps `needs` and `words`, as the arguments of a `ConceptBank`."""
     path = Path(path)
     records = read_sheet(path, ("concept", "exclusive")).records()
     if not 0 < len(records) <= MAX_CONCEPTS or not {"concept", "exclusive"} <= next(iter(records.values())).keys():
@@ -87,6 +111,7 @@ def read_bank(path: str | Path) -> dict[str, Any]:
     marks = {row: plain_name(record["exclusive"]) for row, record in records.items()}
     exclusive = list(dict.fromkeys(group_of(ids[row]) for row in ids if marks[row] in _YES))
     needs = {ids[row]: re.findall(r"\w+", record.get("needs", "").lower()) for row, record in records.items()}
+    words = {ids[row]: _phrases(record.get("words", "")) for row, record in records.items()}
     uses, problems = Counter(ids.values()), []
     for row, concept in ids.items():
         faults = {
@@ -98,4 +123,11 @@ def read_bank(path: str | Path) -> dict[str, Any]:
         }
         problems += [f"row {row}: {concept!r} {fault}" for fault, applies in faults.items() if applies]
     refuse_all(path.name, problems)
-    return {"concepts": list(ids.values()), "exclusive": exclusive, "needs": {c: n for c, n in needs.items() if n}}
+    optional = {"needs": needs, "words": words}
+    filled = {name: {concept: own for concept, own in cells.items() if own} for name, cells in optional.items()}
+    return {"concepts": list(ids.values()), "exclusive": exclusive, **filled}
+
+
+def _phrases(cell: str) -> list[str]:
+    """Letters and digits alone, so that a config can hold them as text."""
+    return [phrase for part in re.split("[;|,]", cell.lower()) if (phrase := " ".join(re.findall(r"[^\W_]+", part)))]

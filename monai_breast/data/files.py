@@ -8,7 +8,10 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+
+from monai_breast.errors import InputError
 
 # Spreadsheets evaluate cells that start with these. The apostrophe is here so that the escape can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -26,6 +29,21 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a temporary folder that becomes `path` on success. One that holds anything is refused."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists already. Give a new folder.")
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=path.parent) as temporary:
+        (partial := Path(temporary, "folder")).mkdir()
+        yield partial
+        if path.exists():
+            path.rmdir()
+        partial.rename(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -55,6 +73,11 @@ def read_csv(path: Path) -> list[dict[str, str]]:
     """Read a table of `write_csv` back, as text."""
     with path.open(encoding="utf-8", newline="") as file:
         return [{column: cell.removeprefix("'") for column, cell in row.items()} for row in csv.DictReader(file)]
+
+
+def unescaped(cell: str) -> str:
+    """A cell of a sheet that `write_csv` may have written, without the apostrophe that it adds."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def visible_files(folder: Path) -> Iterator[Path]:

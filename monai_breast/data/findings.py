@@ -1,15 +1,19 @@
 """Which concepts a lesion has, as users write it: in a cell, a JSON file or a sheet."""
 
+import logging
 import re
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.files import read_json
+from monai_breast.data.files import read_json, unescaped
 from monai_breast.data.sheets import SHEET_ENDINGS, plain_name, read_sheet
 from monai_breast.errors import InputError
 
+logger = logging.getLogger(__name__)
 Findings = dict[str, bool]  # a concept that is not listed is unknown
 FINDINGS_ENDINGS = (".json", *SHEET_ENDINGS)
 _STATES: dict[str, bool | None] = {
@@ -39,23 +43,19 @@ def read_findings(source: str | Path | Mapping[str, Any], case_id: str | None) -
     if not str(source).lower().endswith(FINDINGS_ENDINGS):
         return parse_findings(str(source))
     path = Path(source)
-    try:
+    with _reading(path):
         if path.suffix.lower() == ".json":
             return _findings(read_json(path).items())
         rows = _sheet(path, path.stat().st_mtime_ns)
         if case_id not in rows:
             raise InputError("it has no row with this lesion's case_id. Add one, or leave the cell blank.")
-        return _findings(rows[case_id])
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from error
-    except (OSError, ValueError, AttributeError) as error:
-        raise InputError(f"""{path.name} cannot be read as {{"shape.oval": true, ...}} ({error}).""") from error
+        return _findings(rows[case_id][1])
 
 
 def _findings(items: Iterable[tuple[str, Any]]) -> Findings:
     findings: Findings = {}
     for concept, word in items:
-        concept, state = concept.strip().lower(), plain_name(str(word))
+        concept, state = "_".join(concept.lower().split()), plain_name(str(word))
         if state not in _STATES or str(word).startswith("-1"):
             raise InputError(f"{concept} is {word!r}, and must be present, absent or blank.")
         if (present := _STATES[state]) is not None and findings.setdefault(concept, present) != present:
@@ -63,16 +63,66 @@ def _findings(items: Iterable[tuple[str, Any]]) -> Findings:
     return findings
 
 
+def with_findings(
+    cases: Sequence[dict[str, Any]], column: str, sources: Path | Sequence[Path] | None
+) -> list[dict[str, Any]]:
+    """Lesions whose `column` is replaced by what sheets say about them. A folder stands for its `corrections*.csv`.
+
+    Of two files that pages saved for one lesion, the later counts.
+    """
+    given = [sources] if isinstance(sources, Path) else sources or []
+    paths = [path for one in given for path in (sorted(one.glob("corrections*.csv")) if one.is_dir() else [one])]
+    entries: dict[str | None, list[tuple[str, Findings]]] = {}
+    for path in paths:
+        with _reading(path):
+            for case_id, (saved, items) in _sheet(path, path.stat().st_mtime_ns).items():
+                entries.setdefault(case_id, []).append((saved, _findings(items)))
+    known = entries.keys() & {case["case_id"] for case in cases}
+    if given and not known:
+        raise InputError(f"{given[0].name} has no {column} for any case_id of the manifest.")
+    if unclear := sorted(
+        str(one) for one in known if len(entries[one]) > 1 and not all(saved for saved, _ in entries[one])
+    ):
+        raise InputError(f"Several sheets have {column} for {', '.join(unclear[:5])}. Keep one for each lesion.")
+    if len(known) < len(entries):
+        logger.warning(
+            "The %s of %d lesions that are not in this cohort are left out.", column, len(entries) - len(known)
+        )
+    latest = {case_id: max(entries[case_id], key=lambda entry: entry[0])[1] for case_id in known}
+    return [case | {column: latest[case["case_id"]]} if case["case_id"] in known else case for case in cases]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+    except (OSError, ValueError, AttributeError) as error:
+        raise InputError(f"{path.name} cannot be read as concepts ({error}).") from error
+
+
 @lru_cache(4)
-def _sheet(path: Path, _changed: int) -> dict[str | None, list[tuple[str, str]]]:
-    """One row for each lesion and concept, or one row a lesion with a column for each concept."""
+def _sheet(path: Path, _changed: int) -> dict[str | None, tuple[str, list[tuple[str, str]]]]:
+    """By lesion, when it was saved and its states. Flagged rows are left out until someone has emptied the flag.
+
+    A sheet has one row for each lesion and concept, or one row a lesion with a column for each concept.
+    """
     sheet = read_sheet(path, ("case_id", "concept", "state"))
-    columns = {plain_name(name): name for name in sheet.header if re.fullmatch(r"\w+\.\w+", name)}
-    names = set(map(plain_name, sheet.header))
+    columns = {plain_name(name): name for name in sheet.header if re.fullmatch(r"\w+\.[\w ]+", name)}
+    names, groups = (
+        set(map(plain_name, sheet.header)),
+        {f"{name.partition('.')[0].lower()}_" for name in columns.values()},
+    )
     if "caseid" not in names or not (columns or {"concept", "state"} <= names):
         raise InputError("it needs the column case_id, and either 'concept' and 'state' or a column for each concept.")
-    rows: dict[str | None, list[tuple[str, str]]] = {}
+    if near := [name for name in sheet.header if name.lower().startswith(tuple(groups)) and "." not in name]:
+        raise InputError(f"the column {near[0]!r} looks like a concept. Write it as group.name, or rename it.")
+    rows: dict[str | None, tuple[str, list[tuple[str, str]]]] = {}
     for record in sheet.records().values():
-        wide = [(concept, record[name]) for name, concept in columns.items()]
-        rows.setdefault(record["caseid"], []).extend(wide or [(record["concept"], record["state"])])
+        stated = [(concept, record[name]) for name, concept in columns.items()] or [
+            (record["concept"], record["state"])
+        ]
+        case_id = unicodedata.normalize("NFC", unescaped(record["caseid"]))
+        rows.setdefault(case_id, (record.get("saved", ""), []))[1].extend(() if record.get("flag") else stated)
     return rows

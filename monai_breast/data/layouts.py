@@ -31,6 +31,7 @@ class Layout:
         optional_files: Optional columns that hold paths.
         case: A `bag` may have several rows, and is by default a patient. An `image` or a `lesion` is one row.
         either: Optional columns of which each row needs one.
+        shown: Optional columns that only the report uses.
         compound: The functions that read path columns whose cells may hold several paths, or something else.
     """
 
@@ -39,6 +40,7 @@ class Layout:
     optional_files: tuple[str, ...] = ()
     case: Literal["bag", "image", "lesion"] = "bag"
     either: tuple[str, ...] = ()
+    shown: tuple[str, ...] = ()
     compound: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
 
     @property
@@ -106,15 +108,18 @@ LAYOUTS = {
             "b_values": lesion_cells.parse_b_values,
             "box_label": lesion_cells.parse_box_label,
             "box_convention": str,
+            "side": parse_side,
         },
-        optional_files=("dce", "ce", "t2", "dwi", "adc", "concepts", "corrections"),
+        optional_files=("dce", "ce", "t2", "dwi", "adc", "concepts", "corrections", "report"),
         case="lesion",
         either=("dce", "ce"),
+        shown=("birads",),
         compound={
             "box": lesion_cells.parse_box,
             "dce": lesion_cells.parse_phases,
             "concepts": lesion_cells.parse_concepts,
             "corrections": lesion_cells.parse_concepts,
+            "report": lesion_cells.parse_report,
         },
     ),
 }

@@ -45,6 +45,13 @@ def parse_concepts(cell: str, locate: Locate) -> dict[str, bool] | str:
     return locate(cell) if cell.strip('"').lower().endswith(FINDINGS_ENDINGS) else parse_findings(cell)
 
 
+def parse_report(cell: str, locate: Locate) -> dict[str, str] | str:
+    """A path, or the text itself under `text`, so that it is never taken for one."""
+    if re.search(r"\.(pdf|docx?|rtf|html?|dcm)$", cell.strip('"').lower()):
+        raise InputError("report names a file that is not plain text. Give a .txt file, or the text itself.")
+    return locate(cell) if cell.strip('"').lower().endswith(".txt") else {"text": cell}
+
+
 def parse_kinetics(part: str, cell: str) -> str | None:
     word = plain_name(cell.lower().removeprefix(f"{part}."))
     if (word := _SYNONYMS.get(word, word)) not in (*KINETICS[part], "", "na", "unknown"):
@@ -60,7 +67,11 @@ def parse_b_values(cell: str) -> list[float]:
 
 def parse_phase_times(cell: str) -> list[float]:
     numbers = parse_numbers(cell) or []
-    if len(numbers) < 2 or numbers[-1] < 30 or any(later <= earlier for earlier, later in pairwise(numbers)):
+    if (
+        len(numbers) < 2
+        or not 30 <= numbers[-1] <= 3600
+        or any(later <= earlier for earlier, later in pairwise(numbers))
+    ):
         raise InputError(f"phase_times {cell!r} is not a rising list of seconds from the injection, as '0 90 180'.")
     return numbers
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from monai_breast.data.sheets import Sheet, plain_name, read_sheet
 from monai_breast.errors import InputError, refuse_all, suggest
 
 Case = dict[str, Any]
-_COMMON_COLUMNS = ("patient_id", "label", "case_id", "cohort", "synthetic", "birads")
+_COMMON_COLUMNS = ("patient_id", "label", "case_id", "cohort", "synthetic")
 _SAYS_EXTERNAL = re.compile("(?<!non)(?<!not)external")
 
 
@@ -49,6 +49,7 @@ def read_manifest(
     covariates: Sequence[str] = (),
     external_cohorts: Sequence[str] = (),
     labelled: bool = True,
+    skip: Collection[str] = (),
 ) -> Manifest:
     """Read a CSV or Excel manifest, or list all that is wrong with it.
 
@@ -61,20 +62,22 @@ def read_manifest(
         external_cohorts: Values of `cohort` to keep out of training, beside those containing "external".
         labelled: Whether this is for a study. Previews and predictions need no label and no patient id, and a bad
             cell spoils only its own case.
+        skip: Columns that the caller has no use for. They need not be there, and are neither checked nor kept.
     """
     path, layout = Path(path), LAYOUTS[bundle]
-    names = {name: name for name in (*_COMMON_COLUMNS, *layout.paths, *layout.options)}
+    names = {name: name for name in (*_COMMON_COLUMNS, *layout.shown, *layout.paths, *layout.options)}
     columns = columns or {}
     if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns.values()):
         raise InputError("""columns maps our names to yours, such as '{"image": "File name"}'.""")
     refuse_all("Setting 'columns'", [f"{n!r} is not ours. {suggest(n, names)}" for n in columns if n not in names])
     names |= {str(name): str(name) for name in covariates} | dict(columns)
     filled = ["patient_id", *layout.files, "label"] if labelled else layout.files
+    filled, either = ([name for name in own if name not in skip] for own in (filled, layout.either))
     sheet = read_sheet(path, names.values())
     positions = _find_columns(path, sheet, names, required={*filled, *columns, *map(str, covariates)})
 
-    if layout.either and not positions.keys() & set(layout.either):
-        raise InputError(f"{path.name} has no column {' or '.join(map(repr, layout.either))}. Rename yours, or map it.")
+    if either and not positions.keys() & set(either):
+        raise InputError(f"{path.name} has no column {' or '.join(map(repr, either))}. Rename yours, or map it.")
 
     locate = partial(_existing_path, path.absolute().parent)
     readers: dict[str, Callable[[str], Any]] = {
@@ -84,6 +87,7 @@ def read_manifest(
         **dict.fromkeys(layout.paths, locate),
         **{name: partial(read, locate=locate) for name, read in layout.compound.items()},
         **layout.options,
+        **dict.fromkeys(skip, lambda _: None),
     }
     named_external = {plain_name(str(name)) for name in external_cohorts}
     problems: list[tuple[int, str]] = []
@@ -96,8 +100,8 @@ def read_manifest(
         problems += [
             (number, f"{name} is blank. Fill it in, or delete the row.") for name in filled if name not in text
         ]
-        if layout.either and not text.keys() & set(layout.either):
-            problems.append((number, f"{' and '.join(layout.either)} are blank. Fill one in, or delete the row."))
+        if either and not text.keys() & set(either):
+            problems.append((number, f"{' and '.join(either)} are blank. Fill one in, or delete the row."))
         for name, cell in text.items():
             try:
                 row[name] = readers.get(name, str)(cell)
@@ -119,8 +123,12 @@ def read_manifest(
         f"no row is in the external cohort {c!r}." for c in external_cohorts if plain_name(str(c)) not in cohorts
     ]
     refuse_all(path.name, listed if sheet.rows else ["there are no rows under the header."])
+    cases = [_case(case_id, bags[case_id], layout, by_row) for case_id in sorted(bags)]
+    if layout.case == "lesion":
+        counts = Counter(case["patient_id"] for case in cases)
+        cases = [case | {"one_of_several": counts[case["patient_id"]] > 1} for case in cases]
     return Manifest(
-        cases=[_case(case_id, bags[case_id], layout, by_row) for case_id in sorted(bags)],
+        cases=cases,
         layout=layout,
         covariates={
             str(name): {
@@ -191,17 +199,14 @@ def _group(rows: Sequence[dict[str, Any]], layout: Layout) -> dict[str, list[dic
 
 
 def _lesion_names(rows: Sequence[dict[str, Any]]) -> list[str]:
-    """The patient's id, numbered if she has several lesions. The numbers do not depend on the order of the rows."""
-    lesions = [[row["text"].get(name, "") for name in ("dce", "ce", "box", "box_label")] for row in rows]
-    of_patient: dict[str | None, list[list[str]]] = defaultdict(list)
-    for row, lesion in sorted(zip(rows, lesions, strict=True), key=lambda pair: pair[1]):
-        if lesion not in of_patient[row.get("patient_id")]:
-            of_patient[row.get("patient_id")].append(lesion)
-    names = []
-    for row, lesion in zip(rows, lesions, strict=True):
-        own = of_patient[patient := row.get("patient_id")]
-        names.append(f"{patient}{f'_{own.index(lesion) + 1}' * (len(own) > 1)}" if patient else f"row {row['row']}")
-    return names
+    """The patient's id, or else the scan's path; numbered in the order of the rows if it has several lesions."""
+    owners, numbers, lesions = [], [], defaultdict[str, dict[tuple[str, ...], int]](dict)
+    for row in rows:
+        scan, box = row["text"].get("dce") or row["text"].get("ce", ""), row["text"].get("box", f"row {row['row']}")
+        owners.append(row.get("patient_id") or scan.partition(";")[0].strip('" ') or f"row {row['row']}")
+        own = lesions[owners[-1]]
+        numbers.append(own.setdefault((scan, box, row["text"].get("box_label", "")), len(own) + 1))
+    return [f"{name}_{n}" if len(lesions[name]) > 1 else name for name, n in zip(owners, numbers, strict=True)]
 
 
 def _image_names(rows: Sequence[dict[str, Any]], layout: Layout) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,43 @@ class Finding:
     present: bool | None
     confidence: float | None
     contribution: float
+
+
+@dataclass(frozen=True)
+class Views:
+    """Slices through a lesion's box, the same for each sequence.
+
+    Attributes:
+        edges: The patient's directions at the left, top, right and bottom of a picture.
+        box_shares: The box's width and height, as shares of the square field that it is centred in.
+        slices: JPEGs by sequence.
+        key_image: A JPEG of the middle slices side by side, with the box.
+    """
+
+    plane: str
+    edges: str
+    field_mm: float
+    box_shares: list[float]
+    slices: dict[str, list[bytes]]
+    key_image: bytes
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """What an MRI lesion's report needs beside the probability.
+
+    Attributes:
+        side: `left`, `right`, or None if it is unclear.
+        decision: A concept bottleneck's last layers and their input, from which its page decides again.
+    """
+
+    side: str | None
+    side_source: str
+    size_mm: list[float]
+    centre_lps_mm: list[float]
+    kinetics: dict[str, Any]
+    views: Views | None
+    decision: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,6 +82,7 @@ class Prediction:
     about_picture: str = ""
     findings: tuple[Finding, ...] = ()
     base: float | None = None
+    lesion: Lesion | None = None
 
     @classmethod
     def refused(cls, problems: Iterable[str]) -> "Prediction":

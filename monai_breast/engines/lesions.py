@@ -13,7 +13,7 @@ from monai_breast.engines.scores import CaseScores
 
 PLANES = ("axial", "coronal", "sagittal")
 # For each plane, the directions in LPS of its columns and of its rows.
-_PLANE_AXES = (((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)), ((0, 1, 0), (0, 0, -1)))
+PLANE_AXES = (((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)), ((0, 1, 0), (0, 0, -1)))
 
 
 class CollateLesions:
@@ -77,7 +77,7 @@ class PrepareLesions(PrepareBatch):
                 count, -1, -1, -1, -1
             )
         flat = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1)
-        planes = flat @ torch.tensor(_PLANE_AXES, dtype=line.dtype, device=device)[:, None]
+        planes = flat @ torch.tensor(PLANE_AXES, dtype=line.dtype, device=device)[:, None]
         if self.planes == len(PLANES):
             return planes.expand(count, -1, -1, -1, -1)
         return planes[torch.rand(count, len(PLANES), device=device).argsort(dim=1)[:, : self.planes]]

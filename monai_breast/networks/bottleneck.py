@@ -49,8 +49,9 @@ class ConceptChoices(nn.Module):
         return torch.where(present @ self.together > 0, present.long(), UNKNOWN)
 
     def overruled(self, states: torch.Tensor, corrections: torch.Tensor) -> torch.Tensor:
-        """A correction replaces what was known about its whole group."""
-        return torch.where((corrections != UNKNOWN).float() @ self.together > 0, corrections, states)
+        """As in `ConceptBank.encode`: a correction replaces its whole group, unless it only denies what was absent."""
+        decisive = (corrections == 1) | ((corrections == 0) & (states == 1))
+        return torch.where((decisive.float() @ self.together > 0) | (corrections != UNKNOWN), corrections, states)
 
 
 class Bottleneck(nn.Module):

@@ -145,10 +145,11 @@ class ConceptModel(nn.Module):
             output = {"logits": self.black_box(features)[..., 0], "guides": self.guides(features), "weights": weights}
             if self.training:
                 return output
-            states = self.bottleneck.choices.overruled(self.bottleneck.choices.measured(kinetics), corrections)
+            measured = self.bottleneck.choices.measured(kinetics)
+            states = self.bottleneck.choices.overruled(measured, corrections)
             output = {name: value[0] for name, value in output.items()} | self.bottleneck(features[0], states)
             output |= {"tokens": tokens, "features": features[0], "log_size": log_size, "states": states}
-            output["present"] = present
+            output |= {"present": present, "measured": measured}
             return output | self._probabilities(output)
 
     def _tokens(

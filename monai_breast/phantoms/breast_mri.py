@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from monai_breast.data.files import write_csv, write_json, write_text
 from monai_breast.phantoms.lesion_shapes import SIDE, draw_mass, texture
+from monai_breast.phantoms.report_texts import draft_report
 
 # The chance of each concept in a benign and in a malignant lesion.
 _CHANCES = {
@@ -53,7 +54,7 @@ def write_cohort(folder: str | Path, patients: int = 220) -> Path:
             rows = list(
                 tqdm(written, "Drawing phantoms", len(lesions), leave=False, unit="lesion", delay=2, mininterval=1)
             )
-        write_csv(manifest, [*_COLUMNS, "synthetic"], (row | {"synthetic": "yes"} for row in rows))
+        write_csv(manifest, [*_COLUMNS, "report", "synthetic"], (row | {"synthetic": "yes"} for row in rows))
     return manifest
 
 
@@ -69,12 +70,16 @@ def _write_lesion(folder: Path, patient: int, lesion: int, *, external: bool) ->
     cells = _write_exam(folder / name, random, drawn, signals, size=random.uniform(15, 30) + 1.5 * label)
     stated = [f"{group}.{drawn[group]}" for group in ("shape", "margin", "enhancement")]
     stated += [f"{'no ' * (not present)}signal.{signal}" for signal, present in signals.items()]
+    stated = [finding for finding in stated if random.random() > _UNMENTIONED]
+    category = random.choice(["3", "4", "5"], p=[(0.5, 0.48, 0.02), (0.03, 0.55, 0.42)][label])
+    truth = ("benign", "malignant")[label]
     return {column: f"{name}/{cell}" if cell.endswith((".gz", ".json")) else cell for column, cell in cells.items()} | {
         "patient_id": f"synthetic-{patient:03d}",
         "case_id": name,
-        "label": ("benign", "malignant")[label],
-        "concepts": "; ".join(finding for finding in stated if random.random() > _UNMENTIONED),
-        "birads": random.choice(["3", "4", "5"], p=[(0.5, 0.48, 0.02), (0.03, 0.55, 0.42)][label]),
+        "label": truth,
+        "concepts": "; ".join(stated),
+        "report": draft_report(random, stated, cells["side"], truth),
+        "birads": category,
         "cohort": f"external {'AB'[patient // 2 % 2]}" if external else "internal",
     }
 
@@ -114,7 +119,7 @@ def _write_exam(
     # The core that does not enhance is darker throughout, or a slow lesion would show no pattern.
     before -= 30 * (mass - enhancing)
     phases = [before + 62 * rise * enhancing + 2 * n * tissue * (1 - mass) for n, rise in enumerate((0, *course))]
-    cells = {"dce": save("dce", np.stack(phases, axis=-1), grid, 1.2)}
+    cells = {"dce": save("dce", np.stack(phases, axis=-1), grid, 1.2), "side": "left" if centre[0] > 0 else "right"}
 
     grid, sample = scan(np.array([[0, 0, -2.5], [1.1, 0, 0], [0, -1.1, 0]]), (64, 64, 28), 2)
     tissue, mass = sample(glands, tissue_grid), sample(filled, mass_grid)

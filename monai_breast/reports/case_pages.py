@@ -10,6 +10,7 @@ from monai_breast.data.files import write_csv
 from monai_breast.data.manifest import Case
 from monai_breast.data.prediction import Prediction
 from monai_breast.reports.pages import data_uri, write_page
+from monai_breast.reports.structured import LesionReporter
 
 OUTPUTS = ("predictions.csv", "concepts.csv", "index.html", "cases")
 
@@ -20,21 +21,31 @@ def write_predictions(
     predictions: Iterable[Prediction],
     model: Mapping[str, Any],
     marks: Sequence[str],
+    reporter: LesionReporter | None = None,
 ) -> list[str]:
     """Write each page as its prediction comes, and the table last. Returns the reasons of the unscored cases."""
     rows, findings = [], []
     for number, (case, one) in enumerate(zip(cases, predictions, strict=True), start=1):
         page = f"cases/{number:04d}_{re.sub(r'[^A-Za-z0-9_-]+', '_', case['case_id'])[-60:]}.html"
-        picture = one.picture and data_uri(one.picture, "jpeg")
-        write_page(folder / page, "case.html", id=case["case_id"], one=one, picture=picture, model=model, marks=marks)
+        decided: dict[str, Any] = {"category": None} if reporter else {}
+        if reporter and one.lesion:
+            report = reporter.write(folder / page, case["case_id"], one)
+            decided = {"call": int(report["call"] == "malignant"), "category": report["category"]}
+        else:
+            picture = one.picture and data_uri(one.picture, "jpeg")
+            write_page(
+                folder / page, "case.html", id=case["case_id"], one=one, picture=picture, model=model, marks=marks
+            )
         findings += [{"case_id": case["case_id"], **asdict(finding), "base": one.base} for finding in one.findings]
         rows.append(
             {"case_id": case["case_id"]}
             | {name: getattr(one, name) for name in ("probability", "call", "status", "reason", "score")}
             | {"doubts": "; ".join(one.doubts), "note": ", ".join(marks), "page": page}
+            | decided
         )
     if findings:
         write_csv(folder / "concepts.csv", list(findings[0]), findings)
+    model = {**model, "threshold": reporter.threshold} if reporter else model
     write_page(folder / "index.html", "predictions.html", rows=rows, model=model, marks=marks)
     write_csv(folder / "predictions.csv", list(rows[0]), rows)
     return [row["reason"] for row in rows if row["probability"] is None]

@@ -37,7 +37,7 @@ _COLUMNS = (
     ),
     *(f"{name}_box" for name in IMAGE_SEQUENCES),
     *(f"{name}_shift" for name in IMAGE_SEQUENCES[1:]),
-    "doubts",
+    *("side", "left_out", "doubts"),
 )
 _CONTEXT_MM = 55
 _ORANGE = "#e69f00"

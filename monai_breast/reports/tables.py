@@ -18,9 +18,13 @@ def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else "n/a" if pd.isna(p) else f"p = {p:.3f}"
 
 
+def interval_cell(interval: Mapping[str, Any], sign: str = "", digits: int = 3) -> Sequence[str]:
+    value, low, high = (f"{interval[name] or 0:{sign}.{digits}f}" for name in ("value", "low", "high"))
+    return "n/a" if pd.isna(interval["value"]) else (value, f"({low} to {high})")
+
+
 def estimate_cell(estimate: Estimate, sign: str = "") -> Sequence[str]:
-    value, low, high = estimate.interval().values()
-    return "n/a" if value is None else (f"{value:{sign}.3f}", f"({low:{sign}.3f} to {high:{sign}.3f})")
+    return interval_cell(estimate.interval(), sign)
 
 
 def estimate_table(rows: Mapping[str, Mapping[str, Estimate]], columns: Mapping[str, str], sign: str = "") -> Table:

@@ -3,14 +3,13 @@
 import shutil
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 
 from monai_breast.bundle_paths import bundle_path
 from monai_breast.data.concepts import ConceptBank, group_of
-from monai_breast.data.files import read_json, write_csv, write_json
+from monai_breast.data.files import new_folder, read_json, write_csv, write_json
 from monai_breast.data.model_folder import FORMAT_VERSION, ModelFolder
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.errors import InputError, suggest
@@ -24,8 +23,6 @@ from monai_breast.stats.calibration import fit_calibration
 
 def export(study: Path, output: Path, arm: str | None = None) -> None:
     """Write one arm's fold ensemble to a new folder, whole or not at all."""
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise InputError(f"{output} exists already. Give a new folder.")
     folder = StudyFolder(study)
     results = StudyResults(folder)
     if arm is None and len(results.arms) > 1:
@@ -34,15 +31,9 @@ def export(study: Path, output: Path, arm: str | None = None) -> None:
     if arm not in results.arms:
         raise InputError(f"The study has no arm {arm!r}. {suggest(arm, results.arms)}")
 
-    output = output.resolve()
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".export-", dir=output.parent) as temporary:
-        model = ModelFolder(Path(temporary, "model"))
-        _write(model, folder, results, arm)
-        Predictor(model.root, "cpu")  # a model that does not load is never delivered
-        if output.exists():
-            output.rmdir()
-        model.root.rename(output)
+    with new_folder(output) as root:
+        _write(ModelFolder(root), folder, results, arm)
+        Predictor(root, "cpu")  # a model that does not load is never delivered
 
 
 def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: str) -> None:

@@ -1,62 +1,98 @@
 """What the predictor does for MRI lesions alone: check their inputs, and explain the ensemble by concept."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from monai.transforms import Compose
 from scipy.special import expit, logit
 
+from monai_breast.data.concepts import ConceptBank
 from monai_breast.data.manifest import Case
-from monai_breast.data.prediction import Finding
+from monai_breast.data.prediction import Finding, Lesion, Prediction
 from monai_breast.errors import InputError
+from monai_breast.reports.lesion_views import lesion_views
 from monai_breast.stats.calibration import Calibration
-from monai_breast.transforms.lesion_crop import has_input
+from monai_breast.transforms.lesion_crop import CropLesiond, has_input
 
+Outputs = Sequence[Mapping[str, np.ndarray]]
 _SAME = 1e-6
+_CURVE_FACTS = ("curve", "times", "before_phase", "early_phase", "initial_percent", "delayed_percent", "timing")
 
 
-def ready_lesion(lesion: Case, members: Sequence[Any]) -> Case:
-    """Let its corrections count, and compare its inputs with those that the model learned from."""
-    learned = [name for at, name in enumerate(members[0].inputs) if all(member.seen[at] for member in members)]
-    lacking = [name for name in learned if not has_input(lesion, name)]
-    if lacking == learned and members[0].readout != "size":
-        raise InputError(f"it has no {' or '.join(learned)}, and the model reads nothing else.")
-    if members[0].readout != "concepts" and max(lesion["concept_corrections"]) >= 0:
-        raise InputError("it has corrections, and this model has no concepts. Leave the column out.")
-    doubts = [f"it has no {', '.join(lacking).upper()}, so the probability is less well calibrated"] if lacking else []
-    return lesion | {"given": lesion["concept_corrections"], "image_doubts": [*lesion["image_doubts"], *doubts]}
+class LesionEnsemble:
+    """The members of an MRI model.
 
+    Attributes:
+        bank: Their concepts; none unless they are concept bottlenecks.
+        trained: Which concepts every member has learned.
+    """
 
-def explain_ensemble(
-    members: Sequence[Any],
-    outputs: Sequence[Mapping[str, np.ndarray]],
-    corrections: Sequence[int],
-    calibration: Calibration,
-) -> tuple[float, tuple[Finding, ...]]:
-    """The base logit, and each concept's finding. The base and all contributions add up to the probability's logit."""
-    concepts, contributions, states = (
-        np.array([output[name] for output in outputs], dtype=float) for name in ("concepts", "contributions", "states")
-    )
-    bias = np.array([member.bottleneck.classifier.bias.item() for member in members])
-    base, shared = share_out(bias, contributions)
-    trained = np.all([member.bottleneck.trained.tolist() for member in members], axis=0)
-    bank, confidence = members[0].bottleneck.choices.bank, concepts.mean(axis=0)
-    has = np.all([output["present"] for output in outputs], axis=0)
-    visible = bank.visible([name for name, present in zip(members[0].inputs, has, strict=True) if present])
-    conditions = [np.array(corrections) >= 0, (states >= 0).all(axis=0), ~trained, ~visible]
-    sources = np.select(conditions, ["corrected", "measured", "untrained", "unseen"], "predicted")
-    known, calls = ~np.isin(sources, ["untrained", "unseen"]), bank.calls(confidence).tolist()
-    findings = (
-        Finding(
-            concept,
-            str(sources[at]),
-            present=calls[at] if known[at] else None,
-            confidence=float(confidence[at]) if known[at] else None,
-            contribution=float(calibration.slope * shared[at]),
+    def __init__(self, members: Sequence[Any], calibration: Calibration) -> None:
+        self.members, self.first, self.calibration = members, members[0], calibration
+        self.bank = self.first.bottleneck.choices.bank if self.first.readout == "concepts" else ConceptBank([], [])
+        self.trained = np.all([member.bottleneck.trained.tolist() for member in members], axis=0)
+        self.inputs = [name for at, name in enumerate(self.first.inputs) if all(one.seen[at] for one in members)]
+
+    def prepare(self, case: Case, steps: Compose, *, views: bool) -> Case:
+        """Run the shared steps. Of what is known about a lesion's concepts, only its corrections count."""
+        cropping = steps.get_index_of_first(lambda step: isinstance(step, CropLesiond))
+        placed = steps({**case, "concepts": None, "report": None}, end=cropping)
+        lesion = steps(placed, start=cropping)
+        lacking, given = [name for name in self.inputs if not has_input(lesion, name)], lesion["concept_corrections"]
+        if lacking == self.inputs and self.first.readout != "size":
+            raise InputError(f"it has no {' or '.join(self.inputs)}, and the model reads nothing else.")
+        if not self.bank.concepts and max(given) >= 0:
+            raise InputError("it has corrections, and this model has no concepts. Leave them out.")
+        if lacking:
+            lesion["image_doubts"].append(f"it has no {', '.join(lacking).upper()}, so its probability is less certain")
+        if ((np.array(given) == 1) & ~self.trained).any():
+            lesion["image_doubts"].append(
+                "a corrected finding is one that the model has not learned, and has no weight"
+            )
+        return lesion | {"given": given, "views": lesion_views(placed) if views else None}
+
+    def describe(self, scored: Prediction, lesion: Case, outputs: Outputs) -> Prediction:
+        """Add the lesion's facts, and its findings. Those and the base add up to the probability's logit."""
+        facts, decision = lesion["facts"], {}
+        if self.bank.concepts:
+            visible = self.bank.visible([name for name in self.inputs if has_input(lesion, name)])
+            sources = np.select([~self.trained, ~visible], ["untrained", "unseen"], "predicted")
+            members = list(map(_last_layers, self.members, outputs))
+            decision = {"members": members, "sources": sources.tolist(), "corrections": lesion["given"]}
+            scored = replace(scored, **self._findings(decision, outputs))
+        kinetics = {part: lesion.get(f"tic_{part}") for part in ("initial", "delayed")}
+        kinetics |= {name: facts.get(name) for name in _CURVE_FACTS}
+        place = facts["side"], facts["side_source"], facts["box_size"], facts["centre"]
+        return replace(scored, lesion=Lesion(*place, kinetics, lesion["views"], decision))
+
+    def _findings(self, decision: Mapping[str, Any], outputs: Outputs) -> dict[str, Any]:
+        concepts, contributions, states = (
+            np.array([output[name] for output in outputs], dtype=float)
+            for name in ("concepts", "contributions", "states")
         )
-        for at, concept in enumerate(bank.concepts)
-    )
-    return calibration.slope * base + calibration.intercept, tuple(findings)
+        base, shared = share_out(np.array([member["bias"] for member in decision["members"]]), contributions)
+        given = [np.array(decision["corrections"]) >= 0, (states >= 0).all(axis=0)]
+        sources, confidence = np.select(given, ["corrected", "measured"], decision["sources"]), concepts.mean(axis=0)
+        known, calls = ~np.isin(sources, ["untrained", "unseen"]), self.bank.calls(confidence).tolist()
+        findings = (
+            Finding(
+                concept,
+                str(sources[at]),
+                present=calls[at] if known[at] else None,
+                confidence=float(confidence[at]) if known[at] else None,
+                contribution=float(self.calibration.slope * shared[at]),
+            )
+            for at, concept in enumerate(self.bank.concepts)
+        )
+        return {"base": self.calibration.slope * base + self.calibration.intercept, "findings": tuple(findings)}
+
+
+def _last_layers(member: Any, output: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    classifier = member.bottleneck.classifier
+    inputs = {"logits": output["concept_logits"].tolist(), "measured": output["measured"].tolist()}
+    return inputs | {"weights": classifier.weight[0].tolist(), "bias": classifier.bias.item()}
 
 
 def weightiest(findings: Sequence[Finding]) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from typing import Any
 from monai.bundle import ConfigParser
 from tqdm import tqdm
 
+from monai_breast.data.categories import Rules, read_rules
 from monai_breast.data.files import content_digest, visible_files, write_text
+from monai_breast.data.findings import with_findings
 from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import Case, image_cases, read_manifest
 from monai_breast.data.model_folder import ModelFolder
@@ -21,6 +23,7 @@ from monai_breast.data.sheets import SHEET_ENDINGS
 from monai_breast.engines.hardware import reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error, refuse_all, suggest
 from monai_breast.reports.case_pages import OUTPUTS, write_predictions
+from monai_breast.reports.structured import LesionReporter
 from monai_breast.serving.frozen import FROZEN_IDS
 from monai_breast.serving.predictor import Predictor
 from monai_breast.study.invocation import calling_bundle, calling_config
@@ -35,14 +38,26 @@ _SETTINGS = {
     "manifest": _PATH | {"type": "string", "description": "Give --manifest a sheet of the cases to score."},
     "output_dir": _PATH | {"type": "string", "description": "The folder for the predictions."},
     "columns": {"type": "object", "additionalProperties": {"type": "string"}, "description": "Ours, each with yours."},
+    "corrections": _PATH | {"description": "A file that a lesion's page saved, or a folder of them."},
+    "rules": _PATH | {"description": "A JSON file of categories and threshold."},
     "device": {"type": "string", "description": "auto, cpu, cuda or cuda:N."},
 }
 
 
 def predict(
-    model: Path, inputs: Sequence[Path], output: Path, *, columns: Mapping[str, str] | None = None, device: str = "auto"
+    model: Path,
+    inputs: Sequence[Path],
+    output: Path,
+    *,
+    columns: Mapping[str, str] | None = None,
+    device: str = "auto",
+    corrections: Path | Sequence[Path] | None = None,
+    rules: Path | None = None,
+    narrate: Callable[[str], str] | None = None,
 ) -> str:
     """Score a manifest's cases, or images, and return a line that says how it went.
+
+    `corrections`, `rules` and `narrate` are for MRI; see `with_findings`, `read_rules` and `LesionReporter`.
 
     Raises:
         InputError: If no case could be scored, after the table of reasons has been written.
@@ -52,20 +67,26 @@ def predict(
     cases, synthetic = (
         _listed_cases(inputs[0], bundle, columns) if from_sheet else (_given_cases(inputs, bundle), False)
     )
+    if bundle != "cbm" and (corrections or rules or narrate):
+        raise InputError("Corrections, rules and a language model are for MRI models. Leave them out.")
+    cases, chosen = with_findings(cases, "corrections", corrections), read_rules(rules) if rules else Rules()
     predictor = Predictor(model, device)
     marker = _claim(output, folder, cases)
     marks = list(dict.fromkeys([*predictor.record["marks"], *["synthetic"] * synthetic]))
+    lesions = predictor.lesions
+    reporter = LesionReporter(predictor.record, lesions.bank, marks, chosen, narrate) if lesions else None
     with reusing_memory():
         predictions: Iterator[Prediction] = map(
             predictor, tqdm(cases, "Scoring", unit="case", leave=False, delay=2, mininterval=1)
         )
         if not from_sheet:  # the readers name a case by its row
             predictions = (replace(one, reason=re.sub(r"^row \d+: ", "", one.reason)) for one in predictions)
-        refused = write_predictions(output, cases, predictions, predictor.record, marks)
+        refused = write_predictions(output, cases, predictions, predictor.record, marks, reporter)
     if len(refused) == len(cases):
         write_text(marker, _NO_SCORES)
         raise InputError(f"No case could be scored; see {output / 'predictions.csv'}.", *refused[:10])
     rest = f"; {len(refused)} cannot be assessed" if refused else ""
+    rest += f"; {reporter.rejected} narratives were rejected for the template" if reporter and reporter.rejected else ""
     noted = "".join(f" [{mark}]" for mark in marks)
     return f"{len(cases) - len(refused)} of {len(cases)} cases scored{rest}.{noted} See {output / 'index.html'}"
 
@@ -82,12 +103,12 @@ def run_inference() -> None:
         model = settings["model"] or settings["bundle_root"] or calling_bundle()
         if not ModelFolder(model).weights_path.exists() and not settings["model"]:
             raise InputError("This bundle holds no weights. Give --model the folder that `monai-breast export` wrote.")
-        options = {name: settings[name] for name in ("columns", "device")}
+        options = {name: settings[name] for name in ("columns", "device", "corrections", "rules")}
         logger.info("%s", predict(model, [settings["manifest"]], settings["output_dir"], **options))
 
 
 def _listed_cases(sheet: Path, bundle: str, columns: Mapping[str, str] | None) -> tuple[list[Case], bool]:
-    manifest = read_manifest(sheet, bundle, columns=columns, labelled=False)
+    manifest = read_manifest(sheet, bundle, columns=columns, labelled=False, skip=("concepts", "report"))
     return sorted(manifest.cases, key=lambda case: case["rows"]), manifest.synthetic
 
 

@@ -1,5 +1,6 @@
 """An exported model and a case give a prediction. Every way of serving a model wraps this."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +8,13 @@ import torch
 from monai.bundle import ConfigParser
 from monai.engines import PrepareBatch
 
-from monai_breast.data.files import read_json
+from monai_breast.data.files import content_digest, read_json
 from monai_breast.data.manifest import Case
 from monai_breast.data.model_folder import ModelFolder
-from monai_breast.data.prediction import Finding, Prediction
+from monai_breast.data.prediction import Prediction
 from monai_breast.engines.hardware import choose_device, place
 from monai_breast.errors import InputError, input_error_behind
-from monai_breast.serving.lesions import explain_ensemble, ready_lesion, weightiest
+from monai_breast.serving.lesions import LesionEnsemble, weightiest
 from monai_breast.stats.calibration import Calibration
 
 
@@ -29,7 +30,8 @@ class Predictor:
     """Scores cases with a model's fold ensemble, in fp32 and with no download.
 
     Attributes:
-        record: The model's own description, as `ModelFolder.record` gives it.
+        record: The model's own description, as `ModelFolder.record` gives it, and its `version`.
+        lesions: For an MRI model.
     """
 
     def __init__(self, model: str | Path, device: str = "auto") -> None:
@@ -47,6 +49,9 @@ class Predictor:
         except (OSError, ValueError, KeyError, RuntimeError, ImportError) as error:
             raise InputError(f"{folder.config_path} does not build this model: {error}") from error
         place(self.members, self.device).eval()
+        self.lesions = LesionEnsemble(self.members, self.calibration) if self.record["bundle"] == "cbm" else None
+        trained_by, digest = self.record["versions"]["monai-breast"], content_digest(folder.weights_path)[:12]
+        self.record["version"] = f"{self.record['arm']} {digest}, monai-breast {trained_by}"
 
     def __call__(self, case: Case, *, explain: bool = True) -> Prediction:
         """Score a case such as `{"image": path}`. One that cannot be scored gets a reason, and raises nothing."""
@@ -60,32 +65,28 @@ class Predictor:
             return Prediction.refused((input_error_behind(error) or unforeseen).args)
 
     def _predict(self, case: Case, explain: bool) -> Prediction:
-        # Batches carry labels, which no network sees.
-        shared = self.shared_steps({**case, "label": 0, "concepts": None})
-        if self.record["bundle"] == "cbm":
-            shared = ready_lesion(shared, self.members)
+        case = {**case, "label": 0}  # batches carry a label, which no network sees
+        shared = (
+            self.lesions.prepare(case, self.shared_steps, views=explain) if self.lesions else self.shared_steps(case)
+        )
         prepared = [steps(dict(shared)) for steps in self.member_steps]
         outputs = [self._outputs(member, one) for member, one in zip(self.members, prepared, strict=True)]
         scores = np.array([output["probability"] for output in outputs], dtype=float)
         if not np.isfinite(scores).all():
             raise InputError("the network's output is not a number.")
         score = float(scores.mean())
-        base, findings = None, tuple[Finding, ...]()
-        if getattr(self.members[0], "readout", None) == "concepts":
-            base, findings = explain_ensemble(self.members, outputs, shared["given"], self.calibration)
-        typical = int(np.abs(scores - score).argmin())
-        explainer = self.explain(network=self.members[typical])
-        return Prediction(
+        scored = Prediction(
             probability=self.calibration(score),
             call=int(score >= self.record["score_threshold"]),
             score=score,
             member_scores=tuple(scores.tolist()),
             doubts=tuple(shared.get("image_doubts", ())),
-            picture=explainer.jpeg(prepared[typical] | {"explained": weightiest(findings)}) if explain else None,
-            about_picture=explainer.about,
-            findings=findings,
-            base=base,
         )
+        scored = self.lesions.describe(scored, shared, outputs) if self.lesions else scored
+        typical = int(np.abs(scores - score).argmin())
+        explainer = self.explain(network=self.members[typical])
+        picture = explainer.jpeg(prepared[typical] | {"explained": weightiest(scored.findings)}) if explain else None
+        return replace(scored, picture=picture, about_picture=explainer.about)
 
     @torch.no_grad()
     def _outputs(self, member: torch.nn.Module, case: Case) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """A study's cases, and the checks on their images that come before any training."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -15,6 +15,7 @@ from scipy.stats import fisher_exact
 from tqdm import tqdm
 
 from monai_breast.data.files import content_digest
+from monai_breast.data.findings import with_findings
 from monai_breast.data.manifest import Manifest, read_manifest
 from monai_breast.errors import InputError, input_error_behind, refuse_all
 
@@ -27,27 +28,39 @@ _TELLS = {
         f"lacks_{name}": (f"have no {name}", "Complete them, or leave that input out with --sequences.")
         for name in ("t2", "dwi", "adc", "tic")
     },
+    "lacks_delayed": ("have no delayed kinetics", "Complete them, or leave tic out with --sequences."),
 }
 _NOTES = {
     "doubts": "are doubtful, and were used; the preview shows them first.",
     "own_mask": "have masks of your own.",
     "unregistered": "have a sequence that could not be registered, and keeps the scanner's alignment.",
+    "extracted": "take their concept labels from their report, by rules that no one has checked.",
+    "flagged": "have no concept labels, since their report describes several lesions or contradicts itself.",
     "untimed": "have a DCE without timing, so its first phase after contrast counts as the early one.",
 }
 Result = TypeVar("Result")
 
 
-def load_cohort(path: Path, bundle: str, shuffle_labels: int | None = None, **options: Any) -> Manifest:
+def load_cohort(
+    path: Path,
+    bundle: str,
+    shuffle_labels: int | None = None,
+    sheets: Mapping[str, Path | None] | None = None,
+    **options: Any,
+) -> Manifest:
     """Read a manifest, and give each case the `content` digest by which the cache and the fingerprint know its files.
 
     Args:
         path: As for `read_manifest`.
         bundle: Likewise.
         shuffle_labels: A seed with which to permute the labels of the cases that are not external, as a control.
+        sheets: For MRI, the sheets or folders that replace the `concepts` and `corrections` of the lesions in them.
         options: For `read_manifest`.
     """
     manifest = read_manifest(path, bundle, **options)
     cases, digest = manifest.cases, cache(content_digest)  # lesions share exams and sheets
+    for column, source in (sheets or {}).items():
+        cases = with_findings(cases, column, source)
 
     def digests(index: int) -> list[str]:
         try:

@@ -1,19 +1,41 @@
 """What an MRI study decides and checks before it trains."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from monai_breast.data.concepts import INPUTS, ConceptBank
 from monai_breast.data.manifest import Case
+from monai_breast.data.splits import Fold
 from monai_breast.errors import InputError, refuse_all
+from monai_breast.study.cohort import attempt
+from monai_breast.transforms.concept_labels import LabelConceptsd
 from monai_breast.transforms.lesion_crop import has_input
 
 
-def choose_readout(readout: str, cases: Sequence[Case]) -> str:
-    """`auto` is the concept bottleneck, unless there are no concept labels to learn it from."""
-    labelled = any(case["concepts"] or case["corrections"] for case in cases if not case["external"])
-    if readout == "concepts" and not labelled:
-        raise InputError("A concept bottleneck needs the manifest's 'concepts' column. Or use --readout black_box.")
-    return ("concepts" if labelled else "black_box") if readout == "auto" else readout
+def choose_readout(
+    readout: str, cases: Sequence[Case], folds: Mapping[str, Fold], bank: Mapping[str, Any], min_examples: int
+) -> str:
+    """`auto` is the concept bottleneck, unless a fold's training lesions can teach it no concept of the images."""
+    if readout not in ("auto", "concepts"):
+        return readout
+    label, visible = LabelConceptsd(bank), ConceptBank(**bank).visible(INPUTS)
+    labelled = [attempt(partial(label, case)) for case in cases]
+    known = [one for one in labelled if not isinstance(one, InputError)]
+    if len(known) < len(cases):  # `check_images` lists these faults with all others
+        return "concepts"
+    for fold in folds.values():
+        labels = np.array([one["concept_labels"] for one in fold.partition(known)["train"]])[:, visible]
+        if not (np.minimum((labels == 1).sum(axis=0), (labels == 0).sum(axis=0)) >= min_examples).any():
+            if readout == "auto":
+                return "black_box"
+            raise InputError(
+                f"A concept bottleneck needs a concept that {min_examples} training lesions have and as many do not. "
+                "Label more in the 'concepts' column, absent ones too, or use --readout black_box."
+            )
+    return "concepts"
 
 
 def check_size(encoder: str, side: int) -> None:
@@ -35,6 +57,6 @@ def check_inputs(dataset: Any, sequences: Sequence[str], readout: str, chosen: s
     notes = [f"{count} of {len(has)} lesions have no {name}." for name, count in lacking.items() if count]
     if readout == "auto" and chosen != "concepts":
         notes.append(
-            "The manifest has no concept labels, so this arm is the black box, and explains nothing by concept."
+            "No concept has min_examples training lesions with it and without it, so this arm is the black box."
         )
     return " ".join(notes)

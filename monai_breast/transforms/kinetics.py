@@ -1,6 +1,7 @@
 """A lesion's time-intensity curve (TIC), and its BI-RADS classes."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from monai_breast.transforms.lesion_steps import LesionTransform
 EARLY_SECONDS = 120
 _ASSUMED_DELAY_S = 20  # from the injection to the start of the next phase
 _HOTTEST_SHARE, _LEAST_VOXELS = 0.1, 3
-_BARELY_PERCENT = 10
+_LEAST_RISE = 0.04  # of the whole box
+_BARELY = "it barely enhances: check the box, and that the first phase has no contrast"
 
 
 def initial_class(percent: float) -> str:
@@ -60,8 +62,9 @@ class Kineticsd(LesionTransform):
     """
 
     def change(self, lesion: dict[str, Any]) -> None:
-        facts, given = lesion["facts"], [part for part in ("initial", "delayed") if lesion.get(f"tic_{part}")]
-        facts["tic_given"] = " ".join(given)
+        facts = lesion["facts"]
+        given = facts.setdefault("given", [name for name in ("ce", "tic_initial", "tic_delayed") if lesion.get(name)])
+        facts["tic_given"] = " ".join(name.removeprefix("tic_") for name in given if name != "ce")
         if not (dce := lesion.get("dce")):
             return
         signal = box_signal(dce.phases, lesion["box"])
@@ -73,23 +76,34 @@ class Kineticsd(LesionTransform):
         peak = before + 1 + int(curve[before + 1 : early + 1].argmax())
         rise, change = 100 * (curve[peak] / curve[before] - 1), 100 * (curve[-1] / max(curve[peak], 1e-9) - 1)
         delayed = early < len(curve) - 1
-        lesion["ce"] = lesion.get("ce") or dce.phases[early]
-        lesion["tic_initial"] = lesion.get("tic_initial") or initial_class(round(rise, 6))
-        lesion["tic_delayed"] = lesion.get("tic_delayed") or (delayed_class(round(change, 6)) if delayed else None)
+        found: dict[str, Any] = {"ce": dce.phases[early], "tic_initial": initial_class(round(rise, 6))}
+        found["tic_delayed"] = delayed_class(round(change, 6)) if delayed else None
+        lesion |= {name: value for name, value in found.items() if name not in given}
         lesion["image_untimed"] = times is None
         facts.update(
             curve=curve.tolist(),
             box_curve=signal.mean(axis=1, dtype=float).tolist(),
             times=None if times is None else times.tolist(),
             ordered_by=dce.ordered_by,
+            left_out=dce.left_out,
             before_phase=before,
             early_phase=early,
             initial_percent=float(rise),
             delayed_percent=float(change) if delayed else None,
         )
-        means = signal.mean(axis=1)
-        if means[before + 1 :].max() <= means[before] or rise < _BARELY_PERCENT:
-            lesion["image_doubts"].append("it barely enhances: check the box, and that the first phase has no contrast")
+        lesion["image_doubts"] = [doubt for doubt in lesion["image_doubts"] if doubt != _BARELY]
+        means, medians = signal.mean(axis=1), np.median(signal, axis=1)
+        if medians.min() < medians[before] / 2:
+            raise InputError(
+                f"its phase {medians.argmin() + 1} is far darker than before contrast. Leave out subtractions."
+            )
+        if means[before + 1 :].max() < means[before] * (1 + _LEAST_RISE):
+            if dce.begins_enhanced and "tic_initial" not in given:
+                raise InputError(
+                    "its first phase is marked as having contrast, and the box barely enhances after it. Add the phase "
+                    "before contrast; or, if it is there, fill in tic_initial."
+                )
+            lesion["image_doubts"].append(_BARELY)
 
 
 def _timing(dce: Dynamic, signal: np.ndarray, given: Sequence[float] | None) -> tuple[int, np.ndarray | None, str]:
@@ -99,6 +113,8 @@ def _timing(dce: Dynamic, signal: np.ndarray, given: Sequence[float] | None) -> 
             raise InputError(f"phase_times lists {len(given)} times, and the DCE has {len(signal)} phases.")
         return max(0, sum(time <= 0 for time in given) - 1), np.array(given), "manifest"
     before = _last_unenhanced(signal)
+    if dce.injection is not None:  # a phase that had mostly passed by then shows no contrast
+        before = max(0, sum((start + end) / 2 <= dce.injection for start, end in pairwise(dce.starts)) - 1)
     if not dce.starts:
         return before, None, "unknown, so the first phase after contrast is taken as early"
     # The wait after the scan before contrast is arbitrary, so it gives neither a phase's length nor the injection.

@@ -1,6 +1,6 @@
 """What the dictionary transforms for MRI lesions share."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from monai.transforms import Transform
@@ -16,7 +16,7 @@ class LesionTransform(Transform):
     Steps add to the lesion's `image_doubts`, which every page shows, and to its `facts`, which say how it was read.
     """
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         lesion: dict[Any, Any] = {
             **data,
             "image_doubts": list(data.get("image_doubts", ())),

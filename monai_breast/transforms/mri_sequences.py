@@ -11,12 +11,14 @@ from monai_breast.data.boxes import Box, describe_extent, read_markups, read_mas
 from monai_breast.data.images.mri import read_adc, read_dce, read_dwi, read_volume
 from monai_breast.data.images.volume import Volume
 from monai_breast.data.images.volumes import VOLUME_ENDINGS
+from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.lesion_cells import parse_box, parse_phases
 from monai_breast.data.sheets import SHEET_ENDINGS
 from monai_breast.errors import InputError
 from monai_breast.transforms.lesion_steps import IMAGE_SEQUENCES, LesionTransform
 
 MAX_BOX_MM = 300
+_MIDLINE_MM, _BOTH_BREASTS_MM = 15, 250
 _USUAL_B = (600, 1500)
 _LEAST_SHARE, _NEARLY_ALL = 0.5, 0.9
 
@@ -42,13 +44,15 @@ class LoadSequencesd(LesionTransform):
         self.sequences = sorted({"t2", "dwi", "adc"}.intersection(sequences))
 
     def change(self, lesion: dict[str, Any]) -> None:
+        typed = LAYOUTS["cbm"].options.items()
+        lesion |= {name: parse(lesion[name]) for name, parse in typed if isinstance(lesion.get(name), str)}
         dce, ce, t2, dwi, adc = (lesion.get(name) for name in ("dce", *IMAGE_SEQUENCES))
         if not (dce or ce):
             raise InputError("it has neither dce nor ce.")
         dce = dce and read_dce(parse_phases(str(dce), str) if isinstance(dce, str | Path) else dce)
-        lesion.update(dce=dce, ce=ce and read_volume(ce), t2=None, dwi=None, adc=None)
+        lesion.update(dce=dce, ce=ce and read_volume(ce, "ce"), t2=None, dwi=None, adc=None)
         if t2 and "t2" in self.sequences:
-            lesion["t2"] = read_volume(t2)
+            lesion["t2"] = read_volume(t2, "t2")
         if adc and "adc" in self.sequences:
             lesion["adc"], unit = read_adc(adc)
             lesion["facts"]["adc_source"] = f"map in {unit}"
@@ -72,7 +76,11 @@ def _compare(volumes: Sequence[tuple[str, Volume]]) -> list[str]:
     patients, exams = ({volume.exam[part]: name for name, volume in volumes if volume.exam[part]} for part in (0, 1))
     if len(patients) > 1:
         raise InputError(f"the PatientID differs between its {' and '.join(patients.values())}. Correct the paths.")
-    return [f"its {' and '.join(exams.values())} are from different exams"] if len(exams) > 1 else []
+    return (
+        [f"the scans of its {' and '.join(dict.fromkeys(exams.values()))} are from different exams"]
+        if len(exams) > 1
+        else []
+    )
 
 
 class LoadBoxd(LesionTransform):
@@ -92,14 +100,25 @@ class LoadBoxd(LesionTransform):
         for name, volume in volumes:
             shares[name] = box.share_within(volume)
             if shares[name] < _LEAST_SHARE:
-                whole = Box.from_indices(np.zeros(3), np.subtract(volume.shape, 1), volume)
                 raise InputError(
                     f"the box ({describe_extent(box.points())} mm, LPS) lies {'mostly ' * (shares[name] > 0)}outside "
-                    f"its {name}, {volume.name} ({describe_extent(whole.points())}). "
+                    f"its {name}, {volume.name} ({describe_extent(volume.whole_extent())}). "
                     "Check that they are of the same breast and exam."
                 )
         cut = {name: 1 - share for name, share in shares.items() if share < _NEARLY_ALL}
         lesion["image_doubts"] += [f"{share:.0%} of the box lies outside its {name}" for name, share in cut.items()]
+        _find_side(lesion, volumes[0][1])
+
+
+def _find_side(lesion: dict[str, Any], reference: Volume) -> None:
+    """The patient's left is at positive x, unless a conversion has moved the origin out of the scanner's middle."""
+    x, across = lesion["box"].centre[0], reference.whole_extent()[:, 0]
+    moved = not reference.affine[:3, 3].any() or (np.ptp(across) > _BOTH_BREASTS_MM and abs(across.mean()) > 40)
+    seen = None if moved or abs(x) < _MIDLINE_MM else "left" if x > 0 else "right"
+    listed = {"L": "left", "R": "right"}.get(lesion.get("side") or "")
+    lesion["facts"].update(side=listed or seen, side_source="the manifest" if listed else "scanner coordinates")
+    if listed and seen and listed != seen:
+        lesion["image_doubts"].append(f"the manifest says {listed}, but its box lies on the scanner's {seen}")
 
 
 def _read_box(lesion: dict[str, Any], reference: Volume) -> Box:
@@ -115,9 +134,12 @@ def _read_box(lesion: dict[str, Any], reference: Volume) -> Box:
         box, mask = read_mask(path, label)
         if not (mask.placed or mask.same_grid(reference)):
             raise InputError(f"the mask {path.name} has no position in its header. Save it with its image's.")
+        grids = (name for name, volume in volumes_of(lesion) if mask.same_grid(volume))
+        lesion["facts"]["box_drawn_on"] = next(grids, "dce")
         return box
     if not name.endswith(SHEET_ENDINGS):
         raise InputError(f"the box {path.name} is none of markups (.mrk.json), a NIfTI or NRRD mask, and a table.")
     if not convention:
         raise InputError(f"{path.name} holds indices. Declare how they count in 'box_convention', such as 'duke'.")
-    return convention.box(table_indices(path, lesion.get("case_id"), lesion.get("patient_id")), reference)
+    patient = None if lesion.get("one_of_several") else lesion.get("patient_id")
+    return convention.box(table_indices(path, lesion.get("case_id"), patient), reference)

@@ -1,6 +1,6 @@
 """Correcting the patient's movement between sequences, around one lesion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from skimage.metrics import normalized_mutual_information
 
 from monai_breast.data.boxes import Box
 from monai_breast.data.images.volume import Volume
+from monai_breast.transforms.kinetics import Kineticsd
 from monai_breast.transforms.lesion_steps import LesionTransform
 from monai_breast.transforms.resampling import as_itk, sample_box
 
@@ -88,7 +89,8 @@ def _agreement(fixed: Volume, moving: Volume, region: Box, shift: np.ndarray) ->
 class RegisterSequencesd(LesionTransform):
     """Move `t2`, `dwi` and `adc` so that the lesion lies in `box` on each, as it does on `ce`. ADC follows DWI.
 
-    A sequence whose registration fails keeps the scanner's alignment, and the lesion gets a doubt that says why.
+    A sequence whose registration fails keeps the scanner's alignment, and the lesion gets a doubt that says why. A mask
+    that was drawn on one of them moves with it, and the kinetics are measured again.
 
     Args:
         max_shift: In millimetres. A larger one is taken for a failure.
@@ -98,10 +100,13 @@ class RegisterSequencesd(LesionTransform):
         self.max_shift = max_shift
 
     def change(self, lesion: dict[str, Any]) -> None:
-        for together in (("t2",), ("dwi", "adc")):
-            if not (names := [name for name in together if lesion.get(name)]):
-                continue
+        groups = [names for own in (("t2",), ("dwi", "adc")) if (names := [name for name in own if lesion.get(name)])]
+        drawn_on = lesion["facts"].get("box_drawn_on")
+        for names in sorted(groups, key=lambda names: drawn_on not in names):
             found = register(lesion["ce"], lesion[names[0]], lesion["box"], self.max_shift)
+            if drawn_on in names:  # the box is right on this sequence, and moves with it
+                lesion["box"] = replace(lesion["box"], centre=lesion["box"].centre - found.shift)
+                Kineticsd().change(lesion)
             for name in names:
                 lesion[name], lesion["facts"][f"{name}_shift"] = lesion[name].moved(-found.shift), found.shift.tolist()
             if found.failure:

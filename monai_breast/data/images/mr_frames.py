@@ -30,8 +30,9 @@ def words(frame: Frame) -> set[str]:
 
 
 def described(frame: Frame) -> set[str]:
-    """The words of its SeriesDescription, in capitals."""
-    return set(re.findall("[A-Z]+", str(frame.dataset.get("SeriesDescription", "")).upper()))
+    """The words of its SeriesDescription, in capitals. GE names a subtraction as `(5/2/1)-(4/1/1)`."""
+    text = str(frame.dataset.get("SeriesDescription", "")).upper()
+    return {*re.findall("1ST|[A-Z]+", text), *re.findall("(?<![A-Z])T[12]", text), *["SUB"] * (")-(" in text)}
 
 
 def signal(frame: Frame, *, is_map: bool = False) -> np.ndarray:

@@ -13,7 +13,7 @@ from monai_breast.errors import InputError
 Phase = list[Frame]
 _DAY = 86_400
 _LEAST_SPAN_S = 30  # times that lie closer are those of the reconstruction, or an anonymiser's
-_SUBTRACTED = {"SUB", "SUBS", "SUBTRACT", "SUBTRACTED", "SUBTRACTION", "MIP"}
+SUBTRACTED = {"SUB", "SUBS", "SUBTRACT", "SUBTRACTED", "SUBTRACTION", "MIP"}
 _COMPONENTS = {"WATER", "FAT", "W", "F", "IN", "OUT", "OPP", "IP", "OP", "P", "PHASE", "REAL", "IMAGINARY"}
 _CLOCKS = ("AcquisitionTime", "ContentTime")
 
@@ -42,11 +42,12 @@ def find_phases(frames: Sequence[Frame]) -> tuple[list[Phase], list[str]]:
     Raises:
         InputError: If several scans could be the DCE, or the order of its phases is unclear.
     """
-    frames = [frame for frame in frames if not (words(frame) | described(frame)) & _SUBTRACTED]
+    frames = [frame for frame in frames if not (words(frame) | described(frame)) & SUBTRACTED]
     if not frames:
         raise InputError("it holds only subtractions. Give the phases themselves.")
     weighted = (own for own in by_series(frames) if not any(b_value(frame) for frame in own))
-    scans = grouped((frame for own in weighted for frame in own), _protocol)
+    alike = grouped((frame for own in weighted for frame in own), _protocol)
+    scans = [exam for own in alike for scan in _by_timing(own) for exam in _by_exam(scan)]
     if not scans:
         raise InputError("it is diffusion-weighted. Give the DCE here, and this in the 'dwi' column.")
     dynamic = [scan for scan in scans if _repeats(scan)]
@@ -54,13 +55,24 @@ def find_phases(frames: Sequence[Frame]) -> tuple[list[Phase], list[str]]:
         listed = "; or ".join(describe_series(scan) for scan in dynamic or scans)
         raise InputError(f"it is unclear which is the DCE: {listed}. Give its folder, or its phases joined by ';'.")
     (scan,) = dynamic or scans
-    originals = [frame for frame in scan if "DERIVED" not in words(frame)]
-    split = [_split(own) for own in by_series(originals if _repeats(originals) else scan)]
+    split = [_split(own) for own in by_series(_acquired(scan))]
     tags = [tag for _, tag in split if tag]
     if len(split) > 1:
+        moments = [tuple(_CLUES[tag](phases[0][0]) for tag in _ACROSS_SERIES[:3]) for phases, _ in split]
+        if 1 < len(set(moments)) < len(moments):
+            raise InputError("some of its series have the same time, so are copies or subtractions. List the phases.")
         tag, (order,) = _first_clue(_ACROSS_SERIES, [[phases[0][0] for phases, _ in split]])
         split, tags = [split[index] for index in order], [tag, *tags]
-    return [phase for phases, _ in split for phase in phases], list(dict.fromkeys(tags))
+    found = [phase for phases, _ in split for phase in phases]
+    _check_complete(found)
+    return found, list(dict.fromkeys(tags))
+
+
+def begins_enhanced(phases: Sequence[Phase]) -> bool:
+    """Whether the headers suggest that the first phase has contrast. Some scanners say so of all phases."""
+    first = phases[0][0]
+    marked = first.dataset.get("ContrastBolusAgent") not in (None, "", "NONE") or described(first) & {"POST", "1ST"}
+    return bool(marked) and "PRE" not in described(first)
 
 
 def phase_times(phases: Sequence[Phase]) -> tuple[list[float], float | None, str]:
@@ -83,15 +95,53 @@ def runs_backwards(phases: Sequence[Phase]) -> bool:
     return starts is not None and bool((np.diff(starts) < 0).any())
 
 
+def _check_complete(phases: Sequence[Phase]) -> None:
+    firsts = [phase[0] for phase in phases]
+    for tag in ("TemporalPositionIndex", "TemporalPositionIdentifier"):
+        numbers = _values(tag, firsts)
+        if numbers is not None and len(set(numbers)) > 1:
+            expected = max(numbers.max(), firsts[-1].dataset.get("NumberOfTemporalPositions") or 0)
+            if len(phases) < expected:
+                raise InputError(f"it has {len(phases)} of {expected:.0f} phases, by its {tag}. Export it again.")
+
+
+def _by_timing(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """By repetition time, echo time and flip angle, which scanners vary a little between phases."""
+
+    def timing(frame: Frame) -> tuple[float, ...]:
+        values = (
+            frame.value("MRTimingAndRelatedParametersSequence", "RepetitionTime"),
+            frame.value("MREchoSequence", "EffectiveEchoTime") or frame.dataset.get("EchoTime"),
+            frame.value("MRTimingAndRelatedParametersSequence", "FlipAngle"),
+        )
+        return tuple(float(value or 0) for value in values)
+
+    scans: dict[tuple[float, ...], list[Frame]] = {}
+    for same in grouped(frames, timing):
+        own = timing(same[0])
+        scans.setdefault(next((one for one in scans if np.allclose(one, own, rtol=0.15)), own), []).extend(same)
+    return list(scans.values())
+
+
+def _by_exam(scan: list[Frame]) -> list[list[Frame]]:
+    """Two visits are two scans. Some anonymisers give each series its own exam, which leaves none with phases."""
+    exams = grouped(scan, lambda frame: frame.dataset.get("StudyInstanceUID"))
+    return exams if sum(map(_repeats, exams)) > 1 else [scan]
+
+
+def _acquired(scan: Sequence[Frame]) -> Sequence[Frame]:
+    """Beside original phases, a derived series is a map or a corrected copy, unless it was scanned before them all."""
+    originals = [frame for frame in scan if "DERIVED" not in words(frame)]
+    if not _repeats(originals):
+        return scan
+    start = min(clock(frame, "AcquisitionTime") or 0 for frame in originals)
+    derived = (frame for frame in scan if "DERIVED" in words(frame))
+    return [*originals, *(frame for frame in derived if (clock(frame, "AcquisitionTime") or _DAY) < start)]
+
+
 def _protocol(frame: Frame) -> Hashable:
-    """What all phases of one scan share."""
-    timing = (
-        frame.value("MRTimingAndRelatedParametersSequence", "RepetitionTime"),
-        frame.value("MREchoSequence", "EffectiveEchoTime") or frame.dataset.get("EchoTime"),
-        frame.value("MRTimingAndRelatedParametersSequence", "FlipAngle"),
-    )
+    """What all phases of one scan share exactly."""
     return (
-        *(round(float(value or 0)) for value in timing),
         *np.round(np.ravel(np.asarray(frame.steps)), 1),
         frame.dataset.Rows,
         frame.dataset.Columns,

@@ -11,18 +11,33 @@ from monai_breast.data.files import b_value_file
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.data.images.image import reading
 from monai_breast.data.images.mr_frames import b_value, described, words
-from monai_breast.data.images.mr_phases import Phase, find_phases, phase_times, runs_backwards
+from monai_breast.data.images.mr_phases import (
+    SUBTRACTED,
+    Phase,
+    begins_enhanced,
+    find_phases,
+    phase_times,
+    runs_backwards,
+)
 from monai_breast.data.images.mr_stacks import by_position, by_series, describe_series, grouped, mr_frames, stack
 from monai_breast.data.images.volume import Region, Volume
 from monai_breast.data.images.volumes import VOLUME_ENDINGS, open_volume_file
 from monai_breast.errors import InputError
 
-_PHASE_SECONDS = (3, 900)  # outside this, a 4-D file's step is a repetition time or a default
+_SCAN_SECONDS = (60, 3600)  # if a whole DCE is not within this, a 4-D file's step is a repetition time or a default
 _TARGET_B, _LEAST_HIGH_B, _HIGHEST_FITTED_B = 800, 300, 1000
 _SAME_B = 20  # scanners report the b-value that they reached, such as 795 or 805
 _ADC_UNITS = {"m²/s": 1e9, "mm²/s": 1e3, "10⁻³ mm²/s": 1.0, "10⁻⁶ mm²/s": 1e-3}
 _TISSUE_ADC = (0.25, 5.0)  # in 10⁻³ mm²/s; free water has 3
 _MAPS = {"ADC", "EADC", "EXP", "FA", "APPARENT", "CALC", "CALCULATED"}
+_DIFFUSION = {"DWI", "DIFF", "DIFFUSION", "TRACEW"}
+# By column: header words that confirm a series, and words that else show it to be another.
+_ROLE_WORDS: dict[str, tuple[set[str], set[str]]] = {
+    "ce": (set(), {"T2", "STIR", "ADC", *_DIFFUSION, *SUBTRACTED}),
+    "t2": ({"T2", "STIR", "TIRM"}, {"T1", "ADC", *_DIFFUSION, *SUBTRACTED}),
+    "dwi": (_DIFFUSION, {"T1", "T2", "STIR"}),
+    "adc": ({"ADC", "APPARENT", "DADC"}, {"T1", "T2", "STIR", *_DIFFUSION}),
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,8 @@ class Dynamic:
         injection: On the same clock, if the header records it.
         ordered_by: The tags that gave the order, or `manifest` or `file`.
         timed_by: The tag that gave the starts, or `file`.
+        left_out: The other series in its folder.
+        begins_enhanced: Whether the headers suggest that the phase before contrast is missing.
     """
 
     phases: list[Volume]
@@ -42,6 +59,8 @@ class Dynamic:
     injection: float | None = None
     ordered_by: str = "file"
     timed_by: str = ""
+    left_out: str = ""
+    begins_enhanced: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,13 +77,16 @@ def read_dce(paths: Sequence[str | Path]) -> Dynamic:
     volumes: list[Volume] = []
     phases: list[Phase] = []
     tags: list[str] = []
+    others: list[Frame] = []
     step = 0.0
     for path in map(Path, paths):
         with reading(path):
             if _is_volume_file(path):
                 own, step = file_volumes(path)
             else:
-                found, tags = find_phases(mr_frames(path))
+                found, tags = find_phases(frames := mr_frames(path))
+                used = {frame for phase in found for frame in phase}
+                others += [frame for frame in frames if frame not in used]
                 own, phases = [stack(phase, path.name) for phase in found], phases + found
         volumes += own
     if len(volumes) < 2:
@@ -72,19 +94,20 @@ def read_dce(paths: Sequence[str | Path]) -> Dynamic:
             f"{volumes[0].name} holds one phase. Give all phases, the one before contrast too, or use the 'ce' column."
         )
     if len(phases) < len(volumes):
-        timed = len(paths) == 1 and _PHASE_SECONDS[0] <= step <= _PHASE_SECONDS[1]
+        timed = len(paths) == 1 and _SCAN_SECONDS[0] <= step * (len(volumes) - 1) <= _SCAN_SECONDS[1]
         starts = [step * index for index in range(len(volumes))] * timed
         return Dynamic(volumes, starts, None, "manifest" if len(paths) > 1 else "file", "file" * timed)
     if len(paths) > 1 and runs_backwards(phases):
         raise InputError("the DCE phases are not listed in the order of their AcquisitionTime. Reorder them.")
     starts, injection, timed_by = phase_times(phases)
-    return Dynamic(volumes, starts, injection, "manifest" if len(paths) > 1 else ", ".join(tags), timed_by)
+    ordered_by = "manifest" if len(paths) > 1 else ", ".join(tags)
+    return Dynamic(volumes, starts, injection, ordered_by, timed_by, describe_series(others), begins_enhanced(phases))
 
 
-def read_volume(path: str | Path) -> Volume:
-    """Read one 3-D volume, such as a T2."""
+def read_volume(path: str | Path, role: str = "") -> Volume:
+    """Read one 3-D volume. With a `role`, `ce` or `t2`, DICOM whose headers call it something else is refused."""
     with reading(path := Path(path)):
-        return _only_volume(path) if _is_volume_file(path) else _only_stack(mr_frames(path), path.name)
+        return _only_volume(path) if _is_volume_file(path) else _only_stack(mr_frames(path), path.name, role)
 
 
 def read_adc(path: str | Path) -> tuple[Volume, str]:
@@ -96,7 +119,7 @@ def read_adc(path: str | Path) -> tuple[Volume, str]:
             frames = mr_frames(path)
             marked = [frame for frame in frames if "ADC" in words(frame)]
             named = [frame for frame in frames if {"ADC", "APPARENT"} & described(frame)]
-            stored = _only_stack(marked or named or frames, path.name, is_map=True)
+            stored = _only_stack(marked or named or frames, path.name, "adc")
         sample = stored.read(np.s_[:: max(1, stored.shape[2] // 8), :, :])
         # The upper end, since air and suppressed fat have any low value.
         typical = float(np.percentile(sample[sample > 0], 90)) if (sample > 0).any() else 0.0
@@ -154,12 +177,20 @@ def _only_volume(path: Path) -> Volume:
     return first
 
 
-def _only_stack(frames: Sequence[Frame], name: str, *, is_map: bool = False) -> Volume:
+def _only_stack(frames: Sequence[Frame], name: str, role: str) -> Volume:
     if len(by_series(frames)) > 1:
         raise InputError(f"it holds {describe_series(frames)}. Give one series' folder.")
     if (count := len(by_position(frames)[0])) > 1:
         raise InputError(f"it holds {count} volumes, where one is expected.")
-    return stack(frames, name, is_map=is_map)
+    _check_role(frames[0], role)
+    return stack(frames, name, is_map=role == "adc")
+
+
+def _check_role(frame: Frame, role: str) -> None:
+    told = words(frame) | described(frame) | ({"DWI"} if b_value(frame) else set())
+    own, foreign = _ROLE_WORDS.get(role, (set(), set()))
+    if (wrong := told & foreign) and not told & own:
+        raise InputError(f"its header says {min(wrong)}, so it does not belong in the '{role}' column.")
 
 
 def _file_dwi(path: Path, b_values: Sequence[float] | None) -> list[tuple[float | None, Volume]]:
@@ -184,6 +215,8 @@ def _dicom_dwi(path: Path) -> list[tuple[float | None, Volume]]:
     if split and weighted:
         weighted = [own for own in scans if (own[0].dataset.get("EchoTime"), own[0].dataset.Rows) in timings]
     scans = weighted or scans
+    if not weighted:
+        _check_role(scans[0][0], "dwi")
     if len(scans) > 1 and not (weighted and split and len(timings) == 1):
         raise InputError(f"it holds {describe_series(frame for own in scans for frame in own)}. Give one's folder.")
     return [

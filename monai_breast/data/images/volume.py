@@ -58,6 +58,10 @@ class Volume:
         """The position of every voxel, shape (slices, rows, columns, 3)."""
         return self.positions(np.indices(self.shape).T)
 
+    def whole_extent(self) -> np.ndarray:
+        """The positions of its eight corners."""
+        return self.positions(np.indices((2, 2, 2)).reshape(3, -1).T * self.shape - 0.5)
+
     def covers(self, positions: np.ndarray) -> np.ndarray:
         indices = self.indices(positions)
         return np.asarray(((indices >= -0.5) & (indices <= np.subtract(self.shape, 0.5))).all(axis=-1))

@@ -1,0 +1,29 @@
+"""Options that several commands share."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+
+def add_columns(parser: ArgumentParser) -> None:
+    parser.add_argument("--columns", type=json.loads, help="your column names, as in training")
+
+
+def add_scoring(parser: ArgumentParser) -> None:
+    add_columns(parser)
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    parser.add_argument("--rules", type=Path, help="MRI: a JSON file of your own categories and threshold")
+
+
+def add_language_model(parser: ArgumentParser) -> None:
+    parser.add_argument("--llm-url", help="an OpenAI-compatible endpoint to send text to; without it nothing is sent")
+    parser.add_argument("--llm-model", help="the name of its model")
+
+
+def language_model(options: Namespace) -> Any:
+    if not (options.llm_url or options.llm_model):
+        return None
+    from monai_breast.serving.language_model import LanguageModel
+
+    return LanguageModel(options.llm_url, options.llm_model)

@@ -1,0 +1,1 @@
+"""Concepts from the free text of a radiology report, in English, by rules."""

@@ -1,0 +1,175 @@
+import json
+import re
+import zlib
+
+import pandas as pd
+import pytest
+
+from monai_breast.bundle_paths import bundle_path
+from monai_breast.cli import main
+from monai_breast.data.concepts import ConceptBank, concept_phrase, read_bank
+from monai_breast.data.report_text.extraction import SEVERAL, extract
+
+BANK = ConceptBank(**read_bank(bundle_path("cbm") / "configs/concepts.csv"))
+
+
+def found(text):
+    """Present concepts by their ids, and absent ones with a minus."""
+    return {"-" * (not present) + concept for concept, present in extract(text, BANK).findings.items()}
+
+
+@pytest.mark.parametrize("change", [str, str.upper, str.lower])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("A 1.8 cm irregular mass with spiculated margins.", "shape.irregular margin.spiculated"),
+        ("Oval mass with an irregular margin", "shape.oval margin.irregular"),
+        ("Irregular, spiculated, rim-enhancing mass", "shape.irregular margin.spiculated enhancement.rim"),
+        ("Mass of irregular shape and margins", "shape.irregular margin.irregular"),
+        ("The mass is round and its margins are irregular and spiculated.", "shape.round margin.spiculated"),
+        ("The mass is irregular in shape. It enhances heterogeneously.", "shape.irregular enhancement.heterogeneous"),
+        (
+            "The lesion is oval, circumscribed and homogeneously enhancing.",
+            "shape.oval margin.circumscribed enhancement.homogeneous",
+        ),
+        ("The margin is irregular, enhancement is homogeneous", "margin.irregular enhancement.homogeneous"),
+        (
+            "Well-defined lobulated nodule with non-enhancing septations",
+            "margin.circumscribed shape.lobular enhancement.dark_internal_septations",
+        ),
+        (
+            "Shape: ovoid\nMargin: ill-defined\nSkin thickening: no\nWashout: yes",
+            "shape.oval margin.irregular -associated.skin_thickening delayed.washout",
+        ),
+        (
+            "Hetrogenously enahncing irregualr mass, speculated margin",
+            "enhancement.heterogeneous shape.irregular margin.spiculated",
+        ),
+        ("Mass with irregular rim enhancement", "enhancement.rim"),
+        (
+            "No skin thickening, nipple retraction or axillary lymphadenopathy.",
+            "-associated.skin_thickening -associated.nipple_retraction -associated.axillary_adenopathy",
+        ),
+        ("There is no\nskin or nipple retraction", "-associated.skin_retraction -associated.nipple_retraction"),
+        (
+            "No invasion of the pectoralis muscle, but the skin is thickened.",
+            "-associated.pectoralis_invasion associated.skin_thickening",
+        ),
+        ("The margin is not spiculated but smooth", "-margin.spiculated margin.circumscribed"),
+        (
+            "Non-circumscribed mass without rim enhancement or washout",
+            "-margin.circumscribed -enhancement.rim -delayed.washout",
+        ),
+        ("Mass without restricted diffusion, spiculated margin", "-signal.restricted_diffusion margin.spiculated"),
+        ("Rim enhancement is not seen. Diffusion is not restricted.", "-enhancement.rim -signal.restricted_diffusion"),
+        ("No significant change in the oval mass. No washout in the oval mass.", "shape.oval -delayed.washout"),
+        ("Possible skin invasion. Chest wall invasion cannot be excluded.", ""),
+        (
+            "The mass is hyperintense on T2 and has low ADC values.",
+            "signal.t2_hyperintensity signal.restricted_diffusion",
+        ),
+        ("T2-hypointense round mass", "-signal.t2_hyperintensity shape.round"),
+        ("Rapid initial enhancement followed by wash-out.", "initial.fast delayed.washout"),
+        ("Slow uptake with a persistent curve", "initial.slow delayed.persistent"),
+        ("Initial phase: medium. Delayed phase: persistent.", "initial.medium delayed.persistent"),
+        ("Kinetics: type II curve. Rapid washout is absent.", "delayed.plateau -delayed.washout"),
+        ("Heterogeneous fibroglandular tissue with moderate, diffuse background enhancement.", ""),
+        ("Background parenchymal enhancement is heterogeneous. The ground glass around it is persistent.", ""),
+        ("Segmental heterogeneous non-mass enhancement", "distribution.segmental pattern.heterogeneous"),
+        (
+            "Round, circumscribed T2 bright cyst. Oval axillary nodes are normal.",
+            "non_enhancing.cyst -associated.axillary_adenopathy",
+        ),
+        ("Known invasive lobular carcinoma.", ""),
+        ("History: irregular mass on ultrasound.\nFindings: oval mass.", "shape.oval"),
+        (
+            "Oval mass.\nPATHOLOGY\nStellate tumour.\n\nSkin invasion and fat necrosis.\nImpression: smooth margin",
+            "shape.oval margin.circumscribed",
+        ),
+        ("Round mass; biopsy showed fat necrosis. Margins are irregular on the slides.", "shape.round"),
+        ("Biopsy recommended.\nThe mass is oval.", "shape.oval"),
+    ],
+)
+def test_a_report_gives_what_it_states_and_nothing_else(text, expected, change):
+    assert found(change(text)) == set(expected.split())
+
+
+@pytest.mark.parametrize("concept", BANK.concepts)
+def test_each_concept_is_found_in_its_own_phrase(concept):
+    assert found(f"There is a lesion with {concept_phrase(concept)}.") == {concept}
+    assert found(f"No {concept_phrase(concept)}.") == {f"-{concept}"}
+
+
+@pytest.mark.parametrize(
+    ("text", "several"),
+    [
+        ("Two irregular masses", True),
+        ("An oval mass. A second, smaller enhancing nodule lies behind it.", True),
+        ("Right breast: oval mass.\nLeft breast: spiculated mass.", True),
+        ("A mass at 2 o'clock. A mass at 9 o'clock.", True),
+        ("Irregular mass and segmental non-mass enhancement", True),
+        ("Left breast: oval mass 2 cm. No other masses.\nRight breast: no mass or non-mass enhancement.", False),
+        ("There is an oval mass in the left breast. The mass washes out.\nImpression: a suspicious left mass.", False),
+    ],
+)
+def test_a_report_of_several_lesions_is_flagged(text, several):
+    assert (SEVERAL in extract(text, BANK).flag) == several
+
+
+def test_contradictions_are_flagged_and_left_unmentioned():
+    result = extract("Oval mass with a smooth margin. The mass is irregular.", BANK)
+    assert (result.findings, result.flag) == ({"margin.circumscribed": True}, "contradicts itself on shape")
+
+
+def test_a_mention_has_its_words_and_a_users_concept_has_hers():
+    bank = ConceptBank(["margin.spiculated", "edge.halo", "edge.hook_sign"], [], words={"edge.halo": ["bright halo"]})
+    mentions = extract("Mass with  Speculated margins. No bright halo, but a hook sign.", bank).mentions
+    assert [(one.present, one.words) for one in mentions] == [
+        (True, "Speculated margins"),
+        (False, "No bright halo"),
+        (True, "hook sign"),
+    ]
+
+
+def test_the_command_prints_json_and_warns_apart(tmp_path, capsys):
+    (tmp_path / "r.txt").write_text("Two masses with spiculated margins. No washout.", encoding="utf-16")
+    assert main(["concepts", str(tmp_path / "r.txt")]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out) == {"margin.spiculated": True, "delayed.washout": False} and SEVERAL in err
+
+
+# Whether a text states a label, by rules that share nothing with the extractor: label pattern, then text pattern.
+_CDD = {
+    "shape.oval": ("oval", "oval"),
+    "shape.round": ("round", r"\bround"),
+    "shape.lobular": ("lobul", "lobul"),
+    "shape.irregular": ("irreg", r"irreg\w+\b(?! +(margin|rim|outline))"),
+    "margin.circumscribed": ("circ", "circum|well.defined"),
+    "margin.irregular": ("irreg|indis|ill", r"(irreg\w+|indistinct|ill.defined) +(margin|outline)"),
+    "margin.spiculated": ("sp[ei]cul", "sp[ei]cul"),
+    "enhancement.homogeneous": ("homo", "homo"),
+    "enhancement.heterogeneous": ("het", "het"),
+    "enhancement.rim": ("rim", r"\brim"),
+    "enhancement.dark_internal_septations": ("sept", "sept"),
+}
+_COLUMNS = {"shape": "Mass shape", "margin": "Mass margin", "enhancement": "Mass density/enhancement pattern"}
+
+
+def cdd_counts(real_data, half):
+    """For each distinct text of one half, and its commonest labels: found, labelled and stated, by concept."""
+    workbook = real_data / "cem/cdd_cesm/annotations/Radiology-manual-annotations.xlsx"
+    rows = pd.read_excel(workbook, "mass enhancement_description", dtype=str).fillna("")
+    rows = rows.map(lambda cell: " ".join(cell.lower().split()))
+    counts = []
+    for text, own in rows.groupby("Findings"):
+        for concept, (label, words) in _CDD.items() if zlib.crc32(text.encode()) % 2 == half else ():
+            labelled = bool(re.search(label, own[_COLUMNS[concept.split(".")[0]]].mode()[0]))
+            counts.append((text, concept, concept in found(text), labelled, labelled and bool(re.search(words, text))))
+    return pd.DataFrame(counts, columns=["text", "concept", "found", "labelled", "stated"])
+
+
+def test_real_findings_that_the_rules_were_not_developed_on(real_data):
+    counts = cdd_counts(real_data, half=1)
+    assert counts["text"].nunique() == 59
+    assert counts[counts["found"]]["labelled"].mean() >= 0.95
+    assert counts[counts["stated"]]["found"].mean() >= 0.95
