@@ -3,7 +3,7 @@ OUT ?= bench.json
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo lint test bench
+.PHONY: install demo lint browser test bench
 
 install: $(INSTALLED)
 
@@ -21,8 +21,13 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
-	$(BIN)/python -m pytest
+# The lesion's page is tested in Chromium. Where it cannot be installed, those tests are skipped and say so.
+browser: $(INSTALLED)
+	-command -v chromium || (apt-get update -qq && apt-get install -qq chromium) || $(BIN)/playwright install chromium
+
+# Small networks use two cores better as two processes than as two threads.
+test: lint browser
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 bench: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks "$(OUT)"

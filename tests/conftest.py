@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from monai_breast.cli import main
+from monai_breast.data.manifest import read_manifest
 from monai_breast.phantoms import breast_mri, mammograms
 from monai_breast.phantoms.chest_ct import write_cohort
 from tests.studies import run_small, run_small_cbm, run_small_cem
@@ -61,3 +63,15 @@ def cbm_manifest(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cbm_study(cbm_manifest, tmp_path_factory):
     return run_small_cbm(cbm_manifest, tmp_path_factory.mktemp("cbm_study"))
+
+
+@pytest.fixture(scope="session")
+def cbm_model(cbm_study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cbm") / "model"
+    assert main(["export", str(cbm_study), "-o", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lesions(cbm_manifest):
+    return {case["case_id"]: case for case in read_manifest(cbm_manifest, "cbm").cases}

@@ -46,3 +46,11 @@ def predictions(folder):
 
 def same_weights(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+def edited(manifest, name, change):
+    """A copy beside the manifest, so that its paths hold."""
+    table = pd.read_csv(manifest, dtype=str)
+    change(table)
+    table.to_csv(manifest.with_name(name), index=False)
+    return manifest.with_name(name)

@@ -1,5 +1,6 @@
 import shutil
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,31 +8,15 @@ import torch
 from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
+from monai_breast.bundle_paths import bundle_path
 from monai_breast.cli import main
+from monai_breast.data.concepts import read_bank
 from monai_breast.data.manifest import read_manifest
+from monai_breast.data.splits import make_folds
 from monai_breast.serving.predictor import Predictor
+from monai_breast.study.lesion_checks import choose_readout
 from monai_breast.study.preview import first_arm
-from tests.studies import load, predictions, result, run_small_cbm, same_weights, weights
-
-
-def edited(manifest, name, change):
-    """A copy beside the manifest, so that its paths hold."""
-    table = pd.read_csv(manifest, dtype=str)
-    change(table)
-    table.to_csv(manifest.with_name(name), index=False)
-    return manifest.with_name(name)
-
-
-@pytest.fixture(scope="module")
-def model(cbm_study, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cbm") / "model"
-    assert main(["export", str(cbm_study), "-o", str(folder)]) == 0
-    return folder
-
-
-@pytest.fixture(scope="module")
-def lesions(cbm_manifest):
-    return {case["case_id"]: case for case in read_manifest(cbm_manifest, "cbm").cases}
+from tests.studies import edited, load, predictions, result, run_small_cbm, same_weights, weights
 
 
 def test_a_fifth_of_each_class_is_tested_and_no_patient_is_split(cbm_study):
@@ -69,19 +54,19 @@ def test_the_reports_concept_figures_are_scikit_learns(cbm_study, lesions):
     assert "synthetic-0" not in page and "Benign category 4 spared" in page
 
 
-def test_the_model_repeats_the_study_and_its_contributions_add_up(cbm_study, model, lesions):
-    predictor = Predictor(model, "cpu")
+def test_the_model_repeats_the_study_and_its_contributions_add_up(cbm_study, cbm_model, lesions):
+    predictor = Predictor(cbm_model, "cpu")
     for case_id, rows in predictions(cbm_study).query("partition == 'test'").groupby("case_id"):
         one = predictor(lesions[case_id], explain=False)
         assert one.member_scores == pytest.approx(rows["probability"].tolist(), abs=1e-5)
         total = one.base + sum(finding.contribution for finding in one.findings)
         assert total == pytest.approx(logit(one.probability), abs=1e-4)
-    assert len(pd.read_csv(model / "configs/concepts.csv")) == len(one.findings) == 47
-    assert not any(start in (model / "configs/inference.json").read_text() for start in ('"$', '"@', "synthetic-0"))
+    assert len(pd.read_csv(cbm_model / "configs/concepts.csv")) == len(one.findings) == 47
+    assert not any(start in (cbm_model / "configs/inference.json").read_text() for start in ('"$', '"@', "synthetic-0"))
 
 
-def test_a_correction_moves_the_probability_by_its_weight(model, lesions):
-    predictor, lesion = Predictor(model, "cpu"), lesions["synthetic-000-1"]
+def test_a_correction_moves_the_probability_by_its_weight(cbm_model, lesions):
+    predictor, lesion = Predictor(cbm_model, "cpu"), lesions["synthetic-000-1"]
     without, with_it = (
         predictor(lesion | {"corrections": {"signal.restricted_diffusion": state}}, explain=False) for state in (0, 1)
     )
@@ -93,13 +78,13 @@ def test_a_correction_moves_the_probability_by_its_weight(model, lesions):
     assert present == ["margin.spiculated", "delayed.washout"]
 
 
-def test_any_subset_is_scored_and_what_it_cannot_show_is_not_claimed(cbm_manifest, model, tmp_path):
+def test_any_subset_is_scored_and_what_it_cannot_show_is_not_claimed(cbm_manifest, cbm_model, tmp_path):
     def change(table):
         table.drop(index=table.index[3:], columns="label", inplace=True)
         table.loc[0, ["dwi", "adc"]], table.loc[1, "box"] = None, "0 0 200 9 9 209"
 
     sheet = edited(cbm_manifest, "some.csv", change)
-    assert main(["predict", str(model), str(sheet), "-o", str(tmp_path)]) == 0
+    assert main(["predict", str(cbm_model), str(sheet), "-o", str(tmp_path)]) == 0
     table, concepts = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("predictions", "concepts"))
     assert table["status"].tolist() == ["ok", "cannot assess", "ok"] and "no DWI, ADC" in table["doubts"][0]
     diffusion = concepts[concepts["concept"] == "signal.restricted_diffusion"]
@@ -107,7 +92,9 @@ def test_any_subset_is_scored_and_what_it_cannot_show_is_not_claimed(cbm_manifes
         ["unseen", "predicted"],
         [True, False],
     )
-    assert main(["predict", str(model), str(cbm_manifest.parent / "synthetic-000-1"), "-o", str(tmp_path / "x")]) == 1
+    assert (
+        main(["predict", str(cbm_model), str(cbm_manifest.parent / "synthetic-000-1"), "-o", str(tmp_path / "x")]) == 1
+    )
 
 
 def test_a_sequence_that_training_never_had_is_ignored_and_a_users_bank_is_used(cbm_manifest, lesions, tmp_path):
@@ -135,6 +122,25 @@ def test_without_concept_labels_the_study_says_that_it_is_a_black_box(cbm_manife
     with pytest.raises(SystemExit, match="needs a concept that 1 training"):
         run_small_cbm(sheet, tmp_path, readout="concepts")
     assert "this arm is the black box" in (run_small_cbm(sheet, tmp_path, sequences="ce") / "report.html").read_text()
+
+
+def test_concepts_that_are_only_ever_present_train_no_bottleneck(cbm_manifest):
+    cases = [
+        case | {"concepts": {"signal.restricted_diffusion": True}} for case in read_manifest(cbm_manifest, "cbm").cases
+    ]
+    bank, folds = read_bank(bundle_path("cbm") / "configs/concepts.csv"), make_folds(cases, count=2)
+    assert choose_readout("auto", cases, folds, bank, 1) == "black_box"
+
+
+def test_a_phase_of_another_patient_is_a_leak(cbm_manifest, lesions, tmp_path):
+    nibabel.save(nibabel.load(lesions["synthetic-000-1"]["dce"][0]).slicer[..., 1], tmp_path / "early.nii")
+
+    def change(table):
+        table.loc[len(table)] = table.loc[0].to_dict() | {"patient_id": "twin", "case_id": "twin", "dce": None}
+        table.loc[len(table) - 1, "ce"] = str(tmp_path / "early.nii")
+
+    with pytest.raises(SystemExit, match="have the same pixels"):
+        run_small_cbm(edited(cbm_manifest, "twin.csv", change), tmp_path / "study")
 
 
 def test_a_sequence_that_one_class_lacks_is_refused(cbm_manifest, tmp_path):

@@ -76,6 +76,14 @@ def test_a_group_stays_exclusive_under_any_correction(logits, concept, present):
     assert probabilities[:3].sum() < 1 + 1e-6 and SMALL.calls(probabilities)[:3].sum() <= 1
 
 
+@given(st.sampled_from(SMALL.concepts), st.sampled_from(SMALL.concepts), st.booleans())
+def test_training_and_prediction_apply_a_correction_alike(known, corrected, present):
+    layers = {known: True}, {corrected: present}
+    assert ConceptChoices(SMALL).overruled(
+        *(torch.tensor(SMALL.encode(one)) for one in layers)
+    ).tolist() == SMALL.encode(*layers)
+
+
 def test_a_group_reports_its_likeliest_concept_or_none():
     calls = SMALL.calls(np.array([[0.4, 0.3, 0.2, 0.6], [0.1, 0.2, 0.1, 0.4]]))
     assert calls.tolist() == [[True, False, False, True], [False] * 4]
@@ -116,13 +124,13 @@ def test_the_manifest_reads_cells_as_people_type_them(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "m.csv").write_text(
         "Patient ID;Label;DCE;CE;Box;TIC initial;TIC delayed;BI-RADS\n"
-        'p;benign;"a.nii; b.nii";;-1,5 2 3 4 5 6;Rapid;Type III;4a\n'
+        'p;benign;"a.nii; b.nii";;9,5 2 3 4 5 6;Rapid;Type III;4a\n'
         'p;malignant;"a.nii; b.nii";;[-9, 2, 3, 4, 5, 6.5];;Wash-out;BI-RADS V\n'
         "q;benign;;c.nii;1,2,3,4,5,6;n/a;;\n"
     )
     manifest = read_manifest(tmp_path / "m.csv", "cbm")
     assert [(case["case_id"], case["box"][0], case["tic_initial"], case["tic_delayed"]) for case in manifest.cases] == [
-        ("p_1", -1.5, "fast", "washout"),
+        ("p_1", 9.5, "fast", "washout"),
         ("p_2", -9, None, "washout"),
         ("q", 1, None, None),
     ]

@@ -87,6 +87,7 @@ def test_a_doubtful_box_is_refused(tmp_path):
     far = write_nifti(tmp_path / "right_t2.nii", ball(positions), grid(centre=-CENTRE)[0])
     flat = write_nifti(tmp_path / "flat.nii", ball(positions), np.diag([-1, -1, 1, 1]))
     (tmp_path / "boxes.csv").write_text("case_id,i_min,j_min,k_min,i_max,j_max,k_max\n")
+    (by_patient := tmp_path / "p.csv").write_text("patient_id,i_min,j_min,k_min,i_max,j_max,k_max\np,9,9,9,12,12,12")
     (tmp_path / "points.json").write_text('{"markups": [{"type": "Fiducial"}]}')
     for change, message in [
         ({"t2": far}, r"the box \(x 34 to 46, .*outside its t2, right_t2.nii \(x -"),
@@ -97,6 +98,10 @@ def test_a_doubtful_box_is_refused(tmp_path):
         ({"box": tmp_path / "points.json"}, "no ROI box"),
         ({"box": tmp_path / "boxes.csv"}, "Declare how they count"),
         ({"box": tmp_path / "boxes.csv", "box_convention": "duke", "case_id": "a"}, "has 0 rows"),
+        (
+            {"box": by_patient, "box_convention": "0 inclusive stack", "patient_id": "p", "one_of_several": True},
+            "0 rows",
+        ),
         ({"box": "1 1 1 5 5 5", "box_convention": "duke"}, "no InstanceNumbers"),
         ({"box": "1 1 1 5 5 24", "box_convention": "0 inclusive stack"}, "indices lie outside"),
         ({"box": "1 1 1 5 5 5", "box_convention": "1-based"}, "three words"),
@@ -128,7 +133,7 @@ def test_the_cut_offs_are_those_of_birads():
         ((100, 260, 225, 220), {"phase_times": [0, 60, 120, 400]}, ("fast", "washout", 2)),  # from the earlier peak
         ((100, 101, 180, 185), {}, ("medium", "plateau", 2)),  # two scans before contrast
         ((100, 180), {}, ("medium", None, 1)),
-        ((100, 250, 220, 190), {"tic_delayed": "plateau"}, ("fast", "plateau", 1)),
+        ((100, 250, 220, 190), {"tic_delayed": "Type II"}, ("fast", "plateau", 1)),
     ],
 )
 def test_kinetics_come_from_the_most_enhancing_part(curve, more, expected, tmp_path):
@@ -137,6 +142,37 @@ def test_kinetics_come_from_the_most_enhancing_part(curve, more, expected, tmp_p
     np.testing.assert_allclose(lesion["facts"]["curve"], curve, rtol=1e-5)
     assert lesion["ce"].pixels().max() == curve[expected[2]]
     assert lesion["image_untimed"] == (not {"seconds", "phase_times"} & more.keys())
+
+
+def test_a_dce_without_its_first_phase_or_with_a_subtraction_is_not_measured(tmp_path):
+    with pytest.raises(InputError, match="phase 4 is far darker"):
+        affine, positions = grid()
+        values = dce_values(positions) - [0, 0, 0, 100]
+        through({"dce": write_nifti(tmp_path / "sub.nii", values, affine), "box": [*(CENTRE - 12), *(CENTRE + 12)]})
+    values = dce_values(positions, (250, 240, 230))
+    frames = [mr_slices(values[..., p], affine, ContrastBolusAgent="Gd", AcquisitionTime=f"100{p}") for p in range(3)]
+    lesion = {"dce": write_dicom(tmp_path / "dce", [one for phase in frames for one in phase]), "box": BOX}
+    with pytest.raises(InputError, match="Add the phase before contrast"):
+        through(lesion)
+    assert "barely enhances" in through(lesion | {"tic_initial": "fast"})["image_doubts"][0]
+
+
+def test_a_recorded_injection_decides_which_phase_is_early(tmp_path):
+    affine, positions = grid()
+    values, tags = dce_values(positions, (100, 108, 160, 190)), {"ContrastBolusStartTime": "100130"}
+    frames = [one for p in range(4) for one in mr_slices(values[..., p], affine, AcquisitionTime=f"100{2 * p}", **tags)]
+    facts = through({"dce": write_dicom(tmp_path, frames), "box": BOX})["facts"]
+    assert (facts["early_phase"], facts["times"]) == (1, [-30, 90, 210, 330])
+
+
+@pytest.mark.parametrize(
+    ("x", "listed", "side"), [(40, None, "left"), (-40, None, "right"), (5, None, None), (5, "R", "right")]
+)
+def test_the_side_is_the_scanners_unless_it_is_unclear(x, listed, side, tmp_path):
+    centre = np.array([x, 0.0, 0])
+    affine, positions = grid(centre=centre)
+    lesion = {"ce": write_nifti(tmp_path / "ce.nii", positions[..., 0], affine), "box": [*(centre - 4), *(centre + 4)]}
+    assert through(lesion | {"side": listed})["facts"]["side"] == side
 
 
 def test_adc_keeps_its_level_and_the_others_lose_their_gain(tmp_path):
@@ -166,6 +202,14 @@ def test_registration_finds_a_shift_and_adc_follows_dwi(tmp_path):
     np.testing.assert_allclose(found["facts"]["dwi_shift"], shift, atol=0.4)
     np.testing.assert_allclose(offset_in(found["adc"], 16), 0, atol=0.4)
     assert found["image_doubts"] == []
+
+
+def test_a_mask_that_was_drawn_on_t2_moves_with_it(tmp_path):
+    (affine, positions), (other, others), shift = grid(), grid("sagittal"), np.array([0, 4.0, 0])
+    lesion = {"ce": write_nifti(tmp_path / "ce.nii", anatomy(positions), affine)}
+    lesion["t2"] = write_nifti(tmp_path / "t2.nii", anatomy(others - shift), other)
+    lesion["box"] = write_nifti(tmp_path / "mask.nii", ball(others - shift) > 0.5, other)
+    np.testing.assert_allclose(through(lesion, RegisterSequencesd())["box"].centre, CENTRE, atol=1)
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,28 @@ def test_phases_are_ordered_by_whatever_tells_them_apart(tags, ordered_by, start
     assert dce.ordered_by.startswith(ordered_by)
 
 
+@pytest.mark.parametrize(
+    "first", [{"RepetitionTime": 4.49}, {"ImageType": ["DERIVED", "PRIMARY"]}, {"StudyInstanceUID": "1.9"}]
+)
+def test_a_first_phase_that_differs_a_little_is_kept(first, tmp_path):
+    frames = phases(lambda p: own_series(p, AcquisitionTime=f"100{p}", RepetitionTime=4.51) | ({} if p else first))
+    assert levels_of(read_dce([write_dicom(tmp_path, frames)])) == LEVELS
+
+
+@pytest.mark.parametrize(
+    ("read", "tags", "word"),
+    [
+        (read_adc, {"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "TRACEW"]}, "DIFFUSION"),
+        (read_dwi, {"SeriesDescription": "t2_tse_tra"}, "T2"),
+        (lambda path: read_volume(path, "t2"), {"SeriesDescription": "ep2d_diff_ADC"}, "ADC"),
+        (lambda path: read_volume(path, "ce"), {"SeriesDescription": "(5/2/1)-(4/1/1)"}, "SUB"),
+    ],
+)
+def test_a_series_in_the_wrong_column_is_refused(read, tags, word, tmp_path):
+    with pytest.raises(InputError, match=f"its header says {word}"):
+        read(write_dicom(tmp_path, mr_slices(flat(1200), AFFINE, **tags)))
+
+
 def test_the_rest_of_an_exam_is_left_out(tmp_path):
     others = [
         own_series(5, SeriesDescription="dyn_SUB"),
@@ -64,7 +86,8 @@ def test_the_rest_of_an_exam_is_left_out(tmp_path):
     ]
     write_dicom(tmp_path, phases(own_series) + phases(others.__getitem__, [7] * len(others)))
     (tmp_path / "notes.txt").write_text("text")
-    assert levels_of(read_dce([tmp_path])) == LEVELS
+    assert levels_of(dce := read_dce([tmp_path])) == LEVELS
+    assert dce.left_out.count("series") == 5
 
 
 @pytest.mark.parametrize(
@@ -74,6 +97,9 @@ def test_the_rest_of_an_exam_is_left_out(tmp_path):
         (lambda: phases(lambda p: {"InstanceNumber": p})[:-1], "images are missing"),
         (lambda: [f for n, f in enumerate(phases(own_series)) if n != 7], "slices are missing: 4 mm, not 2"),
         (lambda: phases(lambda p: own_series(p, ImageType=["WATER" if p % 2 else "FAT"])), "unclear which is the DCE"),
+        (lambda: phases(lambda p: {"TemporalPositionIdentifier": [1, 2, 4, 5][p]}), "4 of 5 phases"),
+        (lambda: phases(lambda p: own_series(p, StudyInstanceUID=f"1.{p // 2}")), "unclear which is the DCE"),
+        (lambda: phases(lambda p: own_series(p, AcquisitionTime=f"100{min(p, 2)}")), "have the same time"),
         (lambda: phases(own_series, [100]), "holds one phase"),
         (lambda: [ct_slice(np.zeros((4, 4)), z) for z in range(3)], "modality CT"),
     ],

@@ -2,13 +2,16 @@ import json
 import re
 import zlib
 
+import openpyxl
 import pandas as pd
 import pytest
 
 from monai_breast.bundle_paths import bundle_path
 from monai_breast.cli import main
 from monai_breast.data.concepts import ConceptBank, concept_phrase, read_bank
+from monai_breast.data.findings import with_findings
 from monai_breast.data.report_text.extraction import SEVERAL, extract
+from monai_breast.transforms.concept_labels import LabelConceptsd
 
 BANK = ConceptBank(**read_bank(bundle_path("cbm") / "configs/concepts.csv"))
 
@@ -173,3 +176,32 @@ def test_real_findings_that_the_rules_were_not_developed_on(real_data):
     assert counts["text"].nunique() == 59
     assert counts[counts["found"]]["labelled"].mean() >= 0.95
     assert counts[counts["stated"]]["found"].mean() >= 0.95
+
+
+@pytest.mark.parametrize("name", ["concepts.xlsx", "concepts.csv"])
+def test_the_sheet_gives_training_the_phantoms_concepts(cbm_manifest, lesions, name, tmp_path):
+    assert main(["concepts", str(cbm_manifest), "-o", str(tmp_path / name)]) == 0
+    assert main(["concepts", str(cbm_manifest), "-o", str(tmp_path / name)]) == 1  # someone may have corrected it
+    negatives = {"associated.skin_thickening": False, "associated.nipple_retraction": False}
+    for read in with_findings(list(lesions.values()), "concepts", tmp_path / name):
+        assert read["concepts"] == lesions[read["case_id"]]["concepts"] | negatives
+
+
+def test_a_flagged_report_labels_nothing_until_it_is_checked(tmp_path):
+    (tmp_path / "r.txt").write_text("Two oval masses.")
+    (tmp_path / "m.csv").write_text("case_id,report\n=a,r.txt\n007,Round mass. Pathology: irregular margins.\n")
+    assert main(["concepts", str(tmp_path / "m.csv"), "-o", str(tmp_path / "c.xlsx")]) == 0
+    cases = [{"case_id": "=a"}, {"case_id": "007"}]
+    assert [one["concepts"] for one in with_findings(cases, "concepts", tmp_path / "c.xlsx")] == [
+        {},
+        {"shape.round": True},
+    ]
+    book = openpyxl.load_workbook(tmp_path / "c.xlsx")
+    assert [cell.value for cell in book.active[5]][:5] == ["=a", "shape.oval", "present", "oval masses", SEVERAL]
+    assert book.active["A5"].data_type == "s"
+    book.active["E5"] = None
+    book.save(tmp_path / "checked.xlsx")
+    assert with_findings(cases, "concepts", tmp_path / "checked.xlsx")[0]["concepts"] == {"shape.oval": True}
+    label = LabelConceptsd(vars(BANK))
+    assert set(label({"report": str(tmp_path / "r.txt")})["concept_labels"]) == {-1}
+    assert label({"report": {"text": "One oval mass"}})["concept_labels"] == BANK.encode({"shape.oval": True})

@@ -40,7 +40,8 @@ def group_of(concept: str) -> str:
 
 def concept_title(concept: str) -> str:
     """`signal.t2_hyperintensity` is "Signal: T2 hyperintensity"."""
-    words = concept.replace(".", ": ").replace("non_", "non-").replace("_", " ").capitalize()
+    words = re.sub(r"^(initial|delayed)\b", r"\1 kinetics", concept)
+    words = words.replace(".", ": ").replace("non_", "non-").replace("_", " ").capitalize()
     return re.sub(r"\bt[12]\b", lambda match: match[0].upper(), words)
 
 

@@ -8,13 +8,14 @@ import openai
 from pydantic import BaseModel, Field, ValidationError, create_model
 
 from monai_breast.data.concepts import ConceptBank, concept_phrase
-from monai_breast.data.report_text.extraction import Extraction, Mention, settled
+from monai_breast.data.report_text.extraction import Extraction, Mention, extract, settled
 from monai_breast.data.report_text.sentences import imaging_sentences
 from monai_breast.data.report_text.terms import terms_of, without_diagnoses
 from monai_breast.errors import InputError
 
 KEY_VARIABLE = "MONAI_BREAST_LLM_KEY"
-_TIMEOUT_S, _MOST_TOKENS = 300, 4000
+_TIMEOUT_S = 300
+_CONCEPT_TOKENS, _NARRATIVE_TOKENS = 2000, 600  # a small model may never stop
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _EXTRACT = (
     "You read a breast MRI report. List each concept below that the report states (present: true) or denies (present: "
@@ -29,7 +30,7 @@ Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class Narrative(BaseModel):
-    narrative: str = Field(max_length=2000)
+    narrative: str
 
 
 class LanguageModel:
@@ -56,7 +57,7 @@ class LanguageModel:
         items = (list[item], Field(max_length=len(bank.concepts)))
         schema = create_model("Concepts", concepts=items, several_lesions=(bool, ...))
         listed = "\n".join(f"{concept}: {concept_phrase(concept)}" for concept in bank.concepts)
-        answer: Any = self._ask(_EXTRACT + listed, ". ".join(sentences), schema)
+        answer: Any = self._ask(_EXTRACT + listed, ". ".join(sentences), schema, _CONCEPT_TOKENS)
         if answer is None:
             return Extraction((), "the language model gave no usable answer")
         mentions = (
@@ -65,20 +66,25 @@ class LanguageModel:
             for sentence in sentences
             if (words := one.words.strip(" .").lower()) and words in sentence.lower()
         )
-        return settled(mentions, bank, several=answer.several_lesions)
+        found, by_rules = settled(mentions, bank, several=answer.several_lesions), extract(text, bank)
+        contradicts = any(
+            {*pair} == {0, 1} for pair in zip(*(bank.encode(one.findings) for one in (found, by_rules)), strict=True)
+        )
+        flags = (found.flag, by_rules.flag, "the language model contradicts the rules" * contradicts)
+        return Extraction(found.mentions, "; ".join(dict.fromkeys(filter(None, flags))))
 
     def narrate(self, template: str) -> str:
         """It gets the template's sentences, which hold no id. Without a usable answer, the result is empty."""
-        answer = self._ask(_NARRATE, template, Narrative)
+        answer = self._ask(_NARRATE, template, Narrative, _NARRATIVE_TOKENS)
         return " ".join(answer.narrative.split()) if answer else ""
 
-    def _ask(self, task: str, text: str, schema: type[Answer]) -> Answer | None:
+    def _ask(self, task: str, text: str, schema: type[Answer], tokens: int) -> Answer | None:
         try:
             reply = self.client.chat.completions.parse(
                 model=self.model,
                 messages=[{"role": "system", "content": task}, {"role": "user", "content": text}],
                 response_format=schema,
-                max_completion_tokens=_MOST_TOKENS,
+                max_completion_tokens=tokens,
             )
             return reply.choices[0].message.parsed
         except (ValidationError, openai.LengthFinishReasonError, openai.ContentFilterFinishReasonError):

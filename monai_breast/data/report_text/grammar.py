@@ -16,8 +16,8 @@ _NOT_NEGATIONS = (
 )
 _NEGATED_AFTER = re.compile(
     "(?:(?:is|are|was|were|has|have|:|ENHANCEMENT|MARGIN|SHAPE|CURVE|MASS) )*(?:(?:absent|none|no|negative)(?= ,| $)"
-    "|resolved|(?:not|no longer) (?:seen|present|identified|evident|observed|noted|detected|visible|demonstrated|found))"
-    "(?= )"
+    "|resolved|(?:not|no longer) (?:seen|present|identified|evident|observed|noted|detected|visible|demonstrated|"
+    "found))(?= )"
 )
 _HEDGES = r"possible|possibly|questionable|equivocal|partially circumscribed|whether|(?:rule|ruled) out|excluded?|\?"
 _TURNS = {"but", "however", "although", "though", "while", "whereas", "which", "with", "there", "except", "apart"}
@@ -85,13 +85,17 @@ class Sentence:
 
     def subject(self, first: int, last: int) -> str:
         """The mass, tissue, node or cyst that these terms are about, in the singular."""
-        ahead = takewhile(lambda name: name not in {*_STOPS, "in", "and"}, self.names[last + 1 : last + _REACH])
+        ahead = list(self.names[first : last + 1])
+        for name in self.names[last + 1 : last + _REACH]:
+            if name in (*_STOPS, "in", "and") or (name == "," and NOUNS.intersection(ahead)):
+                break
+            ahead.append(name)
         behind = (
             self.names[at]
             for at in range(first - 1, -1, -1)
             if self.names[at] in LESIONS or not _PLACING.intersection(self.names[max(0, at - 3) : at])
         )
-        named = (name for name in (*self.names[first : last + 1], *ahead, *behind) if name in SUBJECTS)
+        named = (name for name in (*ahead, *behind) if name in SUBJECTS)
         return next(named, self.inherited).removesuffix("ES")
 
     def next_subject(self) -> str:

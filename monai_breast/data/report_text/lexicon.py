@@ -54,6 +54,7 @@ _SYNONYMS = {
     "thickening": "thickening, thickened",
     "invasion": "invasion, invades, invading, invaded, infiltration, infiltrates, infiltrating, infiltrated, "
     "involvement, involves, involving",
+    "chest_wall": "chest wall",
     "pectoralis": "pectoralis, pectoral",
     "axillary": "axillary, axilla, axillae",
     "adenopathy": "adenopathy, lymphadenopathy",

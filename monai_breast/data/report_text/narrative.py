@@ -113,12 +113,14 @@ def discrepancy(narrative: str, report: Mapping[str, Any], bank: ConceptBank) ->
     template, read = compose(report, bank), extract(narrative, bank)
     expected = {concept: state for state in (True, False) for concept in _stated(report, bank, state)}
     allowed = {*_NEUTRAL, *(term.name for term in terms_of(template)), *_DENIALS * (False in expected.values())}
-    category = re.escape(report["category"])
+    category = rf"(?:category|bi-?rads)(?: is| of|:)? {re.escape(report['category'])}(?!\w)"
+    denied = rf"\b(?:{'|'.join(_DENIALS)}) (?:\w+ ){{0,2}}(?:category|bi-?rads|\d)"
+    stated = re.search(category, narrative, re.IGNORECASE) and not re.search(denied, narrative, re.IGNORECASE)
     checks = {
         "its descriptors differ": read.flag or read.findings != expected,
         "its numbers differ": _numbers(narrative) != _numbers(template)
         or not re.search(rf"(?<![\d.]){report['percent']:.1f} ?%", narrative),
-        "its category differs": not re.search(rf"(?i)(?:category|bi-?rads)(?: is| of|:)? {category}(?!\w)", narrative),
+        "its category differs": not stated,
         "it omits the side": report["side"] and report["side"] not in narrative.lower(),
         "it says more than the data": any(term.name not in allowed for term in terms_of(narrative)),
     }

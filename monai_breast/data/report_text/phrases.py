@@ -2,12 +2,11 @@
 
 _NEAR = r"(?:(?!no |not |without |and |or |but |, )\S+ ){0,3}?"
 _IS = r"(?:(?:is|are|:|not|no|muscle|major|shows|images|on|the) )*"
-_CHEST_WALL = "chest OTHER"
 
 
 def _affected(part: str, change: str) -> str:
     """As in "skin thickening", "skin or nipple retraction", "skin thickening or retraction" or "thickened skin"."""
-    other_part = rf"(?:(?:or|and) (?:skin|nipple|{_CHEST_WALL}|pectoralis) {_IS})?"
+    other_part = rf"(?:(?:or|and) (?:skin|nipple|chest_wall|pectoralis) {_IS})?"
     change = rf"(?:(?:invasion|thickening|retraction) (?:or|and) )?{change}"
     return rf"{part} {_IS}{other_part}{change}|{change} (?:(?:of|into|the|overlying|adjacent) )*{part}"
 
@@ -45,7 +44,7 @@ PRESENT = {
     **{f"associated.skin_{change}": _affected("skin", change) for change in ("retraction", "thickening", "invasion")},
     "associated.inflammatory_cancer": "inflammatory (?:breast )?MASS",
     "associated.pectoralis_invasion": _affected("pectoralis", "invasion"),
-    "associated.chest_wall_invasion": _affected(_CHEST_WALL, "invasion"),
+    "associated.chest_wall_invasion": _affected("chest_wall", "invasion"),
     "associated.axillary_adenopathy": "|".join(_ADENOPATHY),
     "fat_containing.normal_lymph_node": "(?<!enlarged )intramammary NODE",
     "fat_containing.abnormal_lymph_node": "enlarged intramammary NODE",

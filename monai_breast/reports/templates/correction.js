@@ -18,7 +18,7 @@ function drawRow(row, findings) {
     const one = findings[button.dataset.at];
     const confidence = one ? one.confidence : known.length === own.length ? 1 - sum(own.map((each) => each.confidence)) : null;
     button.setAttribute("aria-pressed", Boolean(one ? one.present : known.length && !own.some((each) => each.present)));
-    button.querySelector("small").textContent = predicted && confidence !== null ? `${Math.round(100 * confidence)}%` : "\u00a0";
+    button.querySelector("small").textContent = predicted && confidence !== null ? `${Math.round(100 * confidence)}%` : "";
   }
   const contribution = sum(own.map((one) => one.contribution)), width = 50 * Math.min(1, Math.abs(contribution) / FULL_BAR);
   const look = { left: `${contribution < 0 ? 50 - width : 50}%`, width: `${width}%`, background: `var(--${contribution < 0 ? "benign" : "malignant"})` };
@@ -42,6 +42,10 @@ function draw() {
     explanation: now.band.explanations[Number(now.call)],
     narrative: changed ? now.narrative : written.narrative,
     "narrative-source": changed ? "template" : written.source,
+    confidences: state.phrases.flatMap((phrase, at) => {
+      const { present, source, confidence } = now.findings[at];
+      return present && source === "predicted" ? [`${phrase} ${Math.round(100 * confidence)}%`] : [];
+    }).join(", ").replace(/^./, "Confidence: $&"),
     corrected: fixes.length ? `Corrected by the reader: ${listed(fixes, "and")}.` : "",
     said: byId("comment").value && `Comment: ${byId("comment").value}`,
     base: signed(now.base),
