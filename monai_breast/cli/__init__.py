@@ -5,7 +5,20 @@ import sys
 from collections.abc import Sequence
 
 from monai_breast import __version__
-from monai_breast.cli import cdd_cesm, concepts, export, path, phantoms, predict, preview, readers, report
+from monai_breast.cli import (
+    cdd_cesm,
+    check,
+    concepts,
+    draft,
+    export,
+    index,
+    path,
+    phantoms,
+    predict,
+    preview,
+    readers,
+    report,
+)
 from monai_breast.errors import user_fault
 
 
@@ -16,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (path, phantoms, cdd_cesm, concepts, preview, report, export, predict, readers):
+    for module in (path, phantoms, index, draft, cdd_cesm, concepts, check, preview, report, export, predict, readers):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2].replace("_", "-"), help=module.__doc__, description=module.__doc__
         )

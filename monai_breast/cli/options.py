@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -27,3 +27,27 @@ def language_model(options: Namespace) -> Any:
     from monai_breast.serving.language_model import LanguageModel
 
     return LanguageModel(options.llm_url, options.llm_model)
+
+
+def add_study_settings(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, action="append", default=[], help="an overlay on train.json: your own, or paper.json"
+    )
+    add_columns(parser)
+    parser.add_argument(
+        "--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="any setting of train.json"
+    )
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    from fire.parser import DefaultParseValue  # as `monai.bundle run` reads it
+
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
+    return name, DefaultParseValue(value)
+
+
+def study_settings(options: Namespace, *others: str) -> dict[str, Any]:
+    """Overrides of train.json: from `--set`, and from the options that are named after settings."""
+    return dict(options.set) | {name: value for name in ("columns", *others) if (value := getattr(options, name))}

@@ -7,12 +7,14 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from monai_breast.errors import InputError
 
+FILE_LIST_ENDING = ".series"
 # Spreadsheets evaluate cells that start with these. The apostrophe is here so that the escape can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -59,14 +61,16 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def write_table(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(columns)
-        for row in rows:
-            cells = (row[column] for column in columns)
+        for cells in rows:
             writer.writerow(f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in cells)
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    write_table(path, chain([columns], ([row[column] for column in columns] for row in rows)))
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:
@@ -80,6 +84,18 @@ def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
+def relative_path(path: Path, start: Path) -> str:
+    """As a sheet in `start` spells it. Windows has no relative path to another drive."""
+    return Path(os.path.relpath(path, start) if path.anchor == start.anchor else path).as_posix()
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """The files that a manifest's path stands for: a folder's, those in a list that `index` wrote, or itself."""
+    if path.suffix == FILE_LIST_ENDING and path.is_file():
+        return (path.parent / line for line in path.read_text(encoding="utf-8").splitlines() if line)
+    return visible_files(path) if path.is_dir() else iter([path])
+
+
 def visible_files(folder: Path) -> Iterator[Path]:
     """The files under a folder, in a fixed order, without the hidden ones that file managers leave."""
     for parent, folders, names in os.walk(folder):
@@ -91,7 +107,7 @@ def visible_files(folder: Path) -> Iterator[Path]:
 def content_digest(path: Path) -> str:
     """SHA-256 of the bytes of a file, or of all files in a folder. Names and dates play no part."""
     digests = []
-    for file in visible_files(path) if path.is_dir() else [path]:
+    for file in files_under(path):
         with file.open("rb") as stream:
             digests.append(hashlib.file_digest(stream, "sha256").digest())
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()

@@ -29,8 +29,30 @@ class StudyFolder:
 
     @property
     def context_path(self) -> Path:
-        """Each case's external site and BI-RADS category, if the manifest gave any."""
+        """`Manifest.table`."""
         return self.root / "case_context.csv"
+
+    @property
+    def excluded_path(self) -> Path:
+        return self.root / "excluded.csv"
+
+    @property
+    def traits_path(self) -> Path:
+        """Each case's vendor, image size, slice count and background."""
+        return self.root / "audit" / "traits.csv"
+
+    @property
+    def thumbnails_path(self) -> Path:
+        return self.root / "audit" / "thumbnails.npz"
+
+    @property
+    def fingerprints_path(self) -> Path:
+        """Written last of the audit's files."""
+        return self.root / "audit" / "fingerprints.npz"
+
+    @property
+    def report_files_path(self) -> Path:
+        return self.root / "report_files"
 
     @property
     def predictions_path(self) -> Path:

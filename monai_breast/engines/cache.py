@@ -13,6 +13,8 @@ from monai_breast import __version__
 from monai_breast.data.files import replacing
 from monai_breast.data.manifest import Case
 
+_CONTENT = 2  # raised whenever the transforms add something to a case
+
 
 class CachedCases(PersistentDataset):
     """MONAI's disk cache, keyed on content and settings, and safe to kill.
@@ -46,7 +48,7 @@ class CachedCases(PersistentDataset):
         return torch.load(self._cached(item_transformed), weights_only=True)
 
     def _cached(self, case: Case) -> Path:
-        path = self.folder / f"{joblib.hash([__version__, self.transform_hash, repr(case)], 'sha1')}.pt"
+        path = self.folder / f"{joblib.hash([__version__, _CONTENT, self.transform_hash, repr(case)], 'sha1')}.pt"
         if not path.is_file():
             with replacing(path) as partial:
                 torch.save(self._pre_transform(dict(case)), partial)

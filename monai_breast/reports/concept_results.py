@@ -43,7 +43,7 @@ def concept_metrics(folder: StudyFolder, results: StudyResults, arm: str, partit
         for name in ("concepts", "concept_labels")
     )
     calls = ConceptBank(**next(iter(folds.values()))["fitted"]["bank"]).calls(probabilities.to_numpy())
-    weights = pd.DataFrame(one["stages"]["concepts"]["weight"] for one in folds.values())
+    weights = pd.DataFrame(one["stages"]["concepts"]["weight"] for one in folds.values()).astype(float)
     rows = []
     for at, (concept, status) in enumerate(concept_statuses(results, arm).items()):
         cases = pd.DataFrame({"label": labels[at], "probability": probabilities[at], "call": calls[:, at]})

@@ -1,7 +1,6 @@
 """The study report's charts. They use no pyplot, so they need no display and leave no global state."""
 
 from collections.abc import Mapping, Sequence
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
 
-from monai_breast.reports.pages import data_uri
-
 _CLASSES = ("Non-malignant", "Malignant")
 _HISTORY = {
     "train_loss": "Training loss",
@@ -21,19 +18,19 @@ _HISTORY = {
 }
 
 
-def arm_chart(rows: pd.DataFrame, cases: pd.DataFrame, title: str, marks: Sequence[str]) -> str:
+def arm_chart(rows: pd.DataFrame, cases: pd.DataFrame, title: str, marks: Sequence[str]) -> Figure:
     """One arm's ROC and precision-recall curves, of each fold's `rows` and of all `cases`, and its calls."""
     figure = Figure(figsize=(11, 4.1), layout="constrained")
     roc, precision, matrix = figure.subplots(1, 3)
-    for index, (fold, own) in enumerate(rows.groupby("fold", sort=False)):
+    for index, (fold, own) in enumerate(rows.groupby("fold", sort=False) if rows["fold"].nunique() > 1 else ()):
         _curves(roc, precision, own, color=f"C{index}", linewidth=1, alpha=0.6, label=f"Fold {fold}")
     _curves(roc, precision, cases, color="black", linewidth=2, label=title)
     _finish_curves(roc, precision, cases)
     _confusion(matrix, cases)
-    return svg_uri(figure, marks)
+    return marked(figure, marks)
 
 
-def training_chart(folds: Mapping[str, Any], marks: Sequence[str]) -> str:
+def training_chart(folds: Mapping[str, Any], marks: Sequence[str]) -> Figure:
     """Each fold's losses and validation AUROC by epoch."""
     figure = Figure(figsize=(11, 3), layout="constrained")
     panels = figure.subplots(1, 3)
@@ -45,17 +42,17 @@ def training_chart(folds: Mapping[str, Any], marks: Sequence[str]) -> str:
         axes.set(title=title, xlabel="Epoch; dots are kept")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     panels[2].legend(loc="lower right", fontsize="small", frameon=False)
-    return svg_uri(figure, marks)
+    return marked(figure, marks)
 
 
-def comparison_chart(cases: Mapping[str, pd.DataFrame], marks: Sequence[str]) -> str:
+def comparison_chart(cases: Mapping[str, pd.DataFrame], marks: Sequence[str]) -> Figure:
     """The ROC and precision-recall curve of each arm."""
     figure = Figure(figsize=(10, 4.8), layout="constrained")
     roc, precision = figure.subplots(1, 2)
     for index, (arm, own) in enumerate(cases.items()):
         _curves(roc, precision, own, label=arm, **arm_style(index))
     _finish_curves(roc, precision, next(iter(cases.values())))
-    return svg_uri(figure, marks)
+    return marked(figure, marks)
 
 
 def arm_style(index: int) -> dict[str, Any]:
@@ -91,9 +88,7 @@ def _confusion(axes: Axes, cases: pd.DataFrame) -> None:
     axes.set(title="Confusion matrix", xlabel="Call", ylabel="Label")
 
 
-def svg_uri(figure: Figure, marks: Sequence[str]) -> str:
+def marked(figure: Figure, marks: Sequence[str]) -> Figure:
     if marks:
         figure.suptitle(", ".join(marks), color="firebrick", fontsize="medium")
-    buffer = BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return data_uri(buffer.getvalue(), "svg+xml")
+    return figure

@@ -9,28 +9,13 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from monai_breast.data.concepts import concept_title
-from monai_breast.reports.figures import arm_style, svg_uri
-from monai_breast.stats.decisions import net_benefit
+from monai_breast.reports.figures import marked
 
 BENIGN, MALIGNANT = "#0072b2", "#d55e00"
 _MOST_EMBEDDED = 1000
 
 
-def decision_chart(cases: Mapping[str, pd.DataFrame], marks: Sequence[str]) -> str:
-    figure = Figure(figsize=(8, 4.2), layout="constrained")
-    axes, thresholds = figure.subplots(), np.arange(1, 96) / 100
-    label = next(iter(cases.values()))["label"].to_numpy()
-    for index, (arm, own) in enumerate(cases.items()):
-        benefit = net_benefit(own["label"].to_numpy(), own["probability"].to_numpy(), thresholds)
-        axes.plot(thresholds, benefit, label=arm, **arm_style(index))
-    axes.plot(thresholds, net_benefit(label, np.ones(len(label)), thresholds), color="grey", label="Biopsy all")
-    axes.axhline(0, color="grey", linestyle=":", label="Biopsy none")
-    axes.set(xlabel="Probability from which to biopsy", ylabel="Net benefit", ylim=(-0.05, label.mean() + 0.05))
-    figure.legend(loc="outside right center", fontsize="small", frameon=False)
-    return svg_uri(figure, marks)
-
-
-def delong_chart(p: pd.DataFrame, marks: Sequence[str]) -> str:
+def delong_chart(p: pd.DataFrame, marks: Sequence[str]) -> Figure:
     """From a square table of p-values by arm. Its lower triangle is shown."""
     side = 3.2 + 0.48 * len(p)
     figure = Figure(figsize=(side, side - 0.6), layout="constrained")
@@ -44,10 +29,10 @@ def delong_chart(p: pd.DataFrame, marks: Sequence[str]) -> str:
     axes.set_xticks(range(len(p) - 1), p.columns[:-1], rotation=45, ha="right")
     axes.set_yticks(range(len(p) - 1), p.index[1:])
     axes.set_frame_on(False)
-    return svg_uri(figure, marks)
+    return marked(figure, marks)
 
 
-def embedding_chart(features: Mapping[str, pd.DataFrame], labels: pd.Series, marks: Sequence[str], seed: int) -> str:
+def embedding_chart(features: Mapping[str, pd.DataFrame], labels: pd.Series, marks: Sequence[str], seed: int) -> Figure:
     """The t-SNE of each arm's features, which are by case id, as `labels` is."""
     columns = min(len(features), 3)
     rows = -(-len(features) // columns)
@@ -60,10 +45,10 @@ def embedding_chart(features: Mapping[str, pd.DataFrame], labels: pd.Series, mar
             x, y = points[labels[own.index] == label].T
             axes.plot(x, y, marker, color=colour, markersize=4.5, alpha=0.75, label=name)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", fontsize="small", frameon=False)
-    return svg_uri(figure, marks)
+    return marked(figure, marks)
 
 
-def weight_chart(concepts: pd.DataFrame, marks: Sequence[str]) -> str:
+def weight_chart(concepts: pd.DataFrame, marks: Sequence[str]) -> Figure:
     """From the rows of `concept_metrics` that have a weight."""
     ordered = concepts.sort_values("weight")
     figure = Figure(figsize=(8, 1.1 + 0.23 * len(ordered)), layout="constrained")
@@ -77,4 +62,4 @@ def weight_chart(concepts: pd.DataFrame, marks: Sequence[str]) -> str:
     )
     axes.margins(y=0.01)
     axes.spines[["top", "right"]].set_visible(False)
-    return svg_uri(figure, marks)
+    return marked(figure, marks)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from monai_breast.data.concepts import concept_title
-from monai_breast.data.files import read_csv, write_csv
+from monai_breast.data.files import write_csv
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.reports.concept_results import (
     CONCEPT_COLUMNS,
@@ -17,9 +18,9 @@ from monai_breast.reports.concept_results import (
     concept_statuses,
     stored_array,
 )
-from monai_breast.reports.lesion_figures import decision_chart, delong_chart, embedding_chart, weight_chart
+from monai_breast.reports.lesion_figures import delong_chart, embedding_chart, weight_chart
 from monai_breast.reports.results import StudyResults
-from monai_breast.reports.tables import Table, estimate_cell, estimate_table, number, p_text
+from monai_breast.reports.tables import Table, estimate_cell, number, p_text
 from monai_breast.stats.bootstrap import bootstrap, point_metrics
 from monai_breast.stats.comparisons import t_interval
 
@@ -38,8 +39,7 @@ def lesion_sections(folder: StudyFolder, results: StudyResults) -> dict[str, Any
     """The values of the template `lesion_sections.html`."""
     marks, primary = results.record["marks"], results.primary
     partitions = [name for name in (primary, "external") if (results.arms[0], name) in results.cases]
-    stored = read_csv(folder.context_path) if folder.context_path.exists() else []
-    context = pd.DataFrame(stored, columns=["case_id", "site", "birads"])
+    context = results.context[["case_id", "birads"]]
     cases = {key: own.merge(context, "left", "case_id").fillna("") for key, own in results.cases.items()}
     concepts = {
         (arm, partition): concept_metrics(folder, results, arm, partition)
@@ -52,11 +52,9 @@ def lesion_sections(folder: StudyFolder, results: StudyResults) -> dict[str, Any
         write_csv(folder.concept_metrics_path, [*CONCEPT_COLUMNS, "note"], rows.fillna("").to_dict("records"))
     return {
         "paper_table": _paper_table(results),
-        "sites": _site_table(results, cases),
         "biopsies": _biopsy_table({key: own for key, own in cases.items() if key[1] in partitions}),
-        "decisions": decision_chart({arm: cases[arm, primary] for arm in results.arms}, marks),
         "delong": delong_chart(_delong_matrix(results), marks) if len(results.arms) > 1 else None,
-        "embedding": _embedding(folder, results),
+        "embedding": _embedding(folder, results) if results.protocol != "frozen" else None,
         "concepts": {
             arm: _concept_section({partition: concepts[arm, partition] for partition in partitions}, marks)
             for arm in results.arms
@@ -82,19 +80,9 @@ def _paper_table(results: StudyResults) -> Table:
             for name in _PAPER_METRICS
         ]
         estimates = bootstrap(together, seed=results.record["seed"])
-        rows.append([arm, "Folds, t", *spread])
-        rows.append(["", "Patients, bootstrap", *(estimate_cell(estimates[name]) for name in _PAPER_METRICS)])
+        rows += [[arm, "Folds, t", *spread]] * (len(folds) > 1)
+        rows.append([arm, "Patients, bootstrap", *(estimate_cell(estimates[name]) for name in _PAPER_METRICS)])
     return {"columns": ["Interval over", *_PAPER_METRICS.values()], "rows": rows}
-
-
-def _site_table(results: StudyResults, cases: dict[tuple[str, str], pd.DataFrame]) -> Table:
-    estimates = {
-        f"{arm}: {site or 'no site'}, {len(own)} lesions": bootstrap(own, seed=results.record["seed"])
-        for (arm, partition), external in cases.items()
-        if partition == "external"
-        for site, own in external.groupby("site")
-    }
-    return estimate_table(estimates, _PAPER_METRICS | {"specificity": "Specificity"})
 
 
 def _biopsy_table(cases: dict[tuple[str, str], pd.DataFrame]) -> Table:
@@ -119,7 +107,7 @@ def _delong_matrix(results: StudyResults) -> pd.DataFrame:
     return p
 
 
-def _embedding(folder: StudyFolder, results: StudyResults) -> str | None:
+def _embedding(folder: StudyFolder, results: StudyResults) -> Figure | None:
     """Of the first fold, since each fold has its own features. Arms that share their encoders are shown once."""
     fold, features = results.record["folds"][0], dict[str, pd.DataFrame]()
     for arm in results.arms:
@@ -151,5 +139,5 @@ def _concept_section(by_partition: dict[str, pd.DataFrame], marks: list[str]) ->
     return {
         "tables": {partition: table(metrics) for partition, metrics in by_partition.items()},
         "untrained": list(map(concept_title, first.loc[~trained, "concept"])),
-        "weights": weight_chart(first[trained], marks) if trained.any() else None,
+        "weights": weight_chart(first[trained], marks) if first["weight"].notna().any() else None,
     }

@@ -1,6 +1,7 @@
 """Self-contained HTML pages. Everything put into a template is escaped."""
 
 import base64
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["concept_title"] = concept_title
+_TEMPLATES.filters["svg"] = lambda figure: data_uri(svg_bytes(figure), "svg+xml")
+_TEMPLATES.tests["contains_dot"] = lambda name: "." in name
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -26,8 +29,18 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def svg_bytes(figure: Any) -> bytes:
+    buffer = BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(values)
+
+
 def write_page(path: Path, template: str, **values: Any) -> None:
-    write_text(path, _TEMPLATES.get_template(template).render(values))
+    write_text(path, render(template, **values))
 
 
 def open_preview(folder: Path) -> Path:

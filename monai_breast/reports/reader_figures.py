@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from monai_breast.data.reader_study import PHASES
-from monai_breast.reports.figures import svg_uri
+from monai_breast.reports.figures import marked
 from monai_breast.reports.reader_results import METRICS
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -24,7 +24,7 @@ def _legend(figure: Figure) -> None:
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
 
 
-def performance_chart(results: Mapping[str, Any]) -> str:
+def performance_chart(results: Mapping[str, Any]) -> Figure:
     readers = list(results["readers"].values())
     figure = Figure(figsize=(11, 1.6 + 0.32 * len(readers)), layout="constrained")
     titles = {name: METRICS[name] for name in list(METRICS)[:3]} | {"concept_accuracy": "Concept accuracy"}
@@ -37,10 +37,10 @@ def performance_chart(results: Mapping[str, Any]) -> str:
         axes.axvline(results["model"][name], color="#d55e00", linestyle="--", label="The model alone")
         axes.set(title=title, yticks=rows, yticklabels=reader_names(results), ylim=(len(rows) - 0.5, -0.5))
     _legend(figure)
-    return svg_uri(figure, results["marks"])
+    return marked(figure, results["marks"])
 
 
-def time_chart(results: Mapping[str, Any]) -> str:
+def time_chart(results: Mapping[str, Any]) -> Figure:
     figure = Figure(figsize=(11, 3.4), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(results["readers"]))
     for phase, offset, colour in zip(PHASES, (-0.18, 0.18), ("white", "#9ecae1"), strict=True):
@@ -55,10 +55,10 @@ def time_chart(results: Mapping[str, Any]) -> str:
         )
     axes.set(xticks=places, xticklabels=reader_names(results), ylabel="Seconds a lesion", ylim=(0, None))
     _legend(figure)
-    return svg_uri(figure, results["marks"])
+    return marked(figure, results["marks"])
 
 
-def agreement_chart(results: Mapping[str, Any], titles: list[str]) -> str:
+def agreement_chart(results: Mapping[str, Any], titles: list[str]) -> Figure:
     items = list(results["between_readers"].values())
     figure = Figure(figsize=(8, 1.5 + 0.38 * len(items)), layout="constrained")
     axes, rows = figure.subplots(), np.arange(len(items))
@@ -74,4 +74,4 @@ def agreement_chart(results: Mapping[str, Any], titles: list[str]) -> str:
         xlim=(None, 1.02),
     )
     _legend(figure)
-    return svg_uri(figure, results["marks"])
+    return marked(figure, results["marks"])

@@ -1,5 +1,6 @@
 """A finished study's figures, all derived from its stored predictions and thresholds."""
 
+from functools import cached_property
 from itertools import combinations
 from statistics import fmean
 from typing import Any
@@ -8,7 +9,9 @@ import pandas as pd
 
 from monai_breast.data.files import read_json
 from monai_breast.data.study_folder import StudyFolder
+from monai_breast.reports.case_facts import above_chance, read_context, shortcut_aurocs, study_splits
 from monai_breast.stats.bootstrap import Estimate, bootstrap, point_metrics
+from monai_breast.stats.calibration import Calibration, fit_calibration
 from monai_breast.stats.comparisons import DeLong, delong
 from monai_breast.stats.metrics import balanced_threshold
 
@@ -19,11 +22,13 @@ class StudyResults:
     Attributes:
         record: The study's `study.json`.
         folds: Each fold's `result.json`, by arm and fold.
-        primary: The partition that holds the study's result: `test`, or `validation` under the optimistic protocol.
+        primary: The partition that holds the study's result: `test`, or `validation` under the optimistic protocol,
+            or `external` for a `frozen` model.
         fold_partition: The one that differs between folds: `test` if they are nested, else `validation`.
         rows: The rows of `predictions.csv`, by arm and partition.
         cases: Scored cases with their `call`, by arm and partition.
         estimates: Their metrics, by arm and partition.
+        context: As `read_context` gives it.
         notes: From the checks before training, by arm.
     """
 
@@ -33,9 +38,10 @@ class StudyResults:
         self.folds = {
             arm: {fold: read_json(folder.result_path(arm, fold)) for fold in self.record["folds"]} for arm in self.arms
         }
-        self.protocol: str = self.record["arms"][self.arms[0]]["protocol"]
-        self.primary = "validation" if self.protocol == "optimistic" else "test"
-        self.fold_partition = "test" if self.protocol == "nested" else "validation"
+        self.protocol: str = "frozen" if "model" in self.record else self.record["arms"][self.arms[0]]["protocol"]
+        self.primary = {"optimistic": "validation", "frozen": "external"}.get(self.protocol, "test")
+        self.fold_partition = "validation" if self.protocol == "holdout" else self.primary
+        self.folder, self.context = folder, read_context(folder)
         self.rows = dict(list(predictions.groupby(["arm", "partition"], sort=False)))
         self.cases = {key: self._called(key[0], rows, "probability") for key, rows in self.rows.items()}
         self.estimates = {key: bootstrap(cases, seed=self.record["seed"]) for key, cases in self.cases.items()}
@@ -57,6 +63,46 @@ class StudyResults:
             pooled = self.stored(arm, "validation")
             return balanced_threshold(pooled["label"].to_numpy(), pooled[readout].to_numpy())
         return fmean(result["thresholds"][readout] for result in self.folds[arm].values())
+
+    def calibration(self, arm: str, fold: str | None = None) -> Calibration:
+        """From each fold's own validation cases, or from one fold's."""
+        rows = self.stored(arm, "validation")
+        rows = rows if fold is None else rows[rows["fold"] == fold]
+        return fit_calibration(rows["label"].to_numpy(), rows["probability"].to_numpy())
+
+    def calibrated(self, arm: str) -> pd.DataFrame:
+        """The primary cases after a calibration that saw none of them. Two protocols have no validation to spare."""
+        cases = self.cases[arm, self.primary]
+        if self.protocol in ("frozen", "optimistic"):
+            return cases
+        parts = cases.groupby("fold") if self.protocol == "nested" else [(None, cases)]
+        return pd.concat(
+            own.assign(probability=own["probability"].map(self.calibration(arm, fold))) for fold, own in parts
+        )
+
+    @cached_property
+    def shortcuts(self) -> dict[str, Estimate]:
+        """Their AUROCs on the primary cases."""
+        seed, context = self.record["seed"], self.context
+        return (
+            shortcut_aurocs(context, study_splits(self.folder, context, self.protocol, seed), seed)
+            if len(context)
+            else {}
+        )
+
+    @cached_property
+    def verdicts(self) -> dict[str, str]:
+        """By arm, a sentence on the shortcuts that beat chance and that it does not clearly beat; or nothing."""
+        verdicts = {}
+        for arm in self.arms:
+            leads = {
+                name: self.estimates[arm, self.primary]["auroc"] - self.shortcuts[name]
+                for name in above_chance(self.shortcuts)
+            }
+            unbeaten = [name for name, lead in leads.items() if (lead.interval()["low"] or 0) <= 0]
+            listed = " or ".join(f"{name} alone (AUROC {self.shortcuts[name].value:.3f})" for name in unbeaten)
+            verdicts[arm] = f"It is not shown to be better than {listed}." if unbeaten else ""
+        return verdicts
 
     def _called(self, arm: str, rows: pd.DataFrame, readout: str) -> pd.DataFrame:
         """Cases that every fold scored get the folds' mean. Without a hold-out, others get their fold's threshold."""

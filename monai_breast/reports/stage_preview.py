@@ -10,8 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
+from monai_breast.data.case_rows import image_stem
 from monai_breast.data.files import content_digest, read_json, replacing, write_csv, write_json
-from monai_breast.data.manifest import Case, image_stem
+from monai_breast.data.manifest import Case
 from monai_breast.errors import InputError
 from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
 from monai_breast.transforms.grey import as_bytes, channels, fitted_within, resized

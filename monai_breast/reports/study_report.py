@@ -5,11 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from monai_breast.data.files import write_json
+from monai_breast.data.files import write_json, write_text
 from monai_breast.data.study_folder import StudyFolder
+from monai_breast.reports.clinical import clinical_sections
 from monai_breast.reports.figures import arm_chart, comparison_chart, training_chart
 from monai_breast.reports.lesion_report import lesion_sections
+from monai_breast.reports.methods import describe_flow, methods_paragraph
 from monai_breast.reports.pages import data_uri, write_page
+from monai_breast.reports.report_files import ReportFiles
 from monai_breast.reports.results import StudyResults
 from monai_breast.reports.tables import estimate_table, number, p_text
 from monai_breast.stats.bootstrap import REPLICATES
@@ -28,8 +31,8 @@ METRIC_TITLES = {
 _FIXED_SPECIFICITY = {f"sensitivity_at_specificity_{percent}": f"Specificity {percent}%" for percent in SPECIFICITIES}
 
 
-def write_report(folder: StudyFolder) -> StudyResults:
-    """Write both files from a finished study's stored predictions."""
+def write_report(folder: StudyFolder, prevalence: float | None = None) -> StudyResults:
+    """Write both, and `report_files`, from a finished study's stored predictions. `prevalence` replaces its own."""
     results = StudyResults(folder)
     write_json(folder.metrics_path, results.metrics())
     primary, validation, external = (
@@ -39,14 +42,22 @@ def write_report(folder: StudyFolder) -> StudyResults:
     cases = {arm: results.cases[arm, results.primary] for arm in results.arms}
     by_fold = {arm: results.by_fold(arm) for arm in results.arms}
     readouts = {f"{arm}: {name}": one for arm in results.arms for name, one in results.readouts(arm).items()}
+    flow = describe_flow(results)
+    methods = methods_paragraph(results, flow, REPLICATES)
+    write_text(folder.report_files_path / "methods.txt", f"{methods}\n")
     write_page(
         folder.report_path,
         "study.html",
         record=results.record,
+        files=ReportFiles(folder.report_files_path, results.record["marks"]),
+        flow=flow,
+        methods=methods,
+        cohort=_cohort_table(results.record["cohort"]),
+        clinical=clinical_sections(folder, results, prevalence or results.record.get("prevalence")),
         protocol=results.protocol,
         scored=cases[results.arms[0]],
         replicates=f"{REPLICATES:,}",
-        headlines=[results.headline(arm) for arm in results.arms],
+        headlines=[(results.headline(arm), results.verdicts[arm]) for arm in results.arms],
         pooled=estimate_table(primary, METRIC_TITLES),
         validation=estimate_table(validation, METRIC_TITLES),
         external=estimate_table(external, METRIC_TITLES),
@@ -61,6 +72,13 @@ def write_report(folder: StudyFolder) -> StudyResults:
         settings=_settings_table(results.record["arms"]),
     )
     return results
+
+
+def _cohort_table(cohort: Mapping[str, Any]) -> dict[str, Any]:
+    tests = cohort.get("tests", {})
+    titles = ["Test", "External test"][: max(map(len, tests.values()), default=0)]
+    rows = [[*row, *tests.get(row[0], [""] * len(titles))] for row in cohort["rows"]]
+    return {"columns": [*cohort["columns"], *titles], "rows": rows}
 
 
 def _tests_table(results: StudyResults, by_fold: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
@@ -89,6 +107,7 @@ def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: 
             f"{result['best_epoch']} of {len(result['history'])}",
         ]
         for fold, result in folds.items()
+        if "history" in result
     ]
     figures = [
         figure | {"fold": fold, "src": data_uri((folder.fold_path(arm, fold) / figure["file"]).read_bytes(), "jpeg")}
@@ -96,12 +115,12 @@ def _arm_section(folder: StudyFolder, results: StudyResults, arm: str, by_fold: 
         for figure in result["figures"]
     ]
     key, marks = (arm, results.primary), results.record["marks"]
-    pooled = "Ensemble" if results.protocol == "holdout" else "Pooled"
+    pooled = "Ensemble" if results.protocol in ("holdout", "frozen") else "Pooled"
     return {
         "notes": results.notes.get(arm, []),
         "threshold": number(results.ensemble_threshold(arm)),
         "chart": arm_chart(results.rows[key], results.cases[key], pooled, marks),
-        "training": training_chart(folds, marks),
+        "training": training_chart(folds, marks) if rows else None,
         "folds": {"columns": [*METRIC_TITLES.values(), "Threshold", "Epoch kept"], "rows": rows},
         "figures": figures,
     }

@@ -18,7 +18,6 @@ from monai_breast.reports.model_card import write_model_card
 from monai_breast.reports.results import StudyResults
 from monai_breast.serving.frozen import ensemble_config, freeze_fold
 from monai_breast.serving.predictor import Predictor, load_weights
-from monai_breast.stats.calibration import fit_calibration
 
 
 def export(study: Path, output: Path, arm: str | None = None) -> None:
@@ -87,8 +86,7 @@ def _describe_input(image: dict[str, Any], settings: dict[str, Any]) -> None:
 
 def _model_record(results: StudyResults, arm: str) -> dict[str, Any]:
     """The calibration and the threshold come from each member's own validation cases."""
-    validation = results.stored(arm, "validation")
-    calibration = fit_calibration(validation["label"].to_numpy(), validation["probability"].to_numpy())
+    calibration = results.calibration(arm)
     threshold = results.ensemble_threshold(arm)
     return {
         "format_version": FORMAT_VERSION,

@@ -7,9 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from monai.bundle import ConfigParser
 from tqdm import tqdm
 
 from monai_breast.data.categories import Rules, read_rules
@@ -21,26 +19,21 @@ from monai_breast.data.model_folder import ModelFolder
 from monai_breast.data.prediction import Prediction
 from monai_breast.data.sheets import SHEET_ENDINGS
 from monai_breast.engines.hardware import reusing_memory
-from monai_breast.errors import InputError, exit_on_input_error, refuse_all, suggest
+from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.reports.case_pages import OUTPUTS, write_predictions
 from monai_breast.reports.structured import LesionReporter
 from monai_breast.serving.frozen import FROZEN_IDS
 from monai_breast.serving.predictor import Predictor
-from monai_breast.study.invocation import calling_bundle, calling_config
-from monai_breast.study.settings import read_json_words, resolve_settings
+from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
+from monai_breast.study.invocation import calling_bundle
 
 logger = logging.getLogger(__name__)
 _NO_SCORES = "nothing was scored"
-_PATH = {"type": ["string", "null"], "format": "path", "minLength": 1}
-_SETTINGS = {
-    "model": _PATH | {"description": "An exported model's folder."},
-    "bundle_root": _PATH | {"description": "The same, under MONAI's name."},
-    "manifest": _PATH | {"type": "string", "description": "Give --manifest a sheet of the cases to score."},
-    "output_dir": _PATH | {"type": "string", "description": "The folder for the predictions."},
-    "columns": {"type": "object", "additionalProperties": {"type": "string"}, "description": "Ours, each with yours."},
-    "corrections": _PATH | {"description": "A file that a lesion's page saved, or a folder of them."},
-    "rules": _PATH | {"description": "A JSON file of categories and threshold."},
-    "device": {"type": "string", "description": "auto, cpu, cuda or cuda:N."},
+_SETTINGS = SHARED_SETTINGS | {
+    "model": PATH | {"description": "An exported model's folder."},
+    "bundle_root": PATH | {"description": "The same, under MONAI's name."},
+    "corrections": PATH | {"description": "A file that a lesion's page saved, or a folder of them."},
+    "rules": PATH | {"description": "A JSON file of categories and threshold."},
 }
 
 
@@ -94,12 +87,7 @@ def predict(
 def run_inference() -> None:
     """Score the cases that the calling config names. It is the `_target_` of `run` in `inference.json`."""
     with exit_on_input_error():
-        config, typed = calling_config()
-        read_json_words(config)
-        unknown = ((config.keys() - {"_meta_", "run", *FROZEN_IDS}) | typed) - _SETTINGS.keys()
-        refuse_all("Settings", [f"{name!r} is not a setting. {suggest(name, _SETTINGS)}" for name in sorted(unknown)])
-        given: dict[str, Any] = {name: config.get(name) for name in _SETTINGS}
-        settings = resolve_settings(ConfigParser(given | {"_meta_": {"settings": _SETTINGS}}))
+        settings = calling_settings(_SETTINGS, FROZEN_IDS)
         model = settings["model"] or settings["bundle_root"] or calling_bundle()
         if not ModelFolder(model).weights_path.exists() and not settings["model"]:
             raise InputError("This bundle holds no weights. Give --model the folder that `monai-breast export` wrote.")

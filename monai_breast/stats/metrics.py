@@ -34,6 +34,7 @@ def weighted_metrics(
             "sensitivity": sensitivity,
             "specificity": specificity,
             "precision": hits / (hits + alarms),
+            "brier": weights @ (probability - label) ** 2 / (positives + negatives),
             "f1": 2 * hits / (hits + alarms + positives),
         }
         for percent in SPECIFICITIES:

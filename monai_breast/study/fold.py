@@ -16,8 +16,8 @@ from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
 from monai_breast.errors import InputError
 from monai_breast.stats.metrics import balanced_threshold
-from monai_breast.study.cohort import in_threads
 from monai_breast.study.monitor import FoldMonitor
+from monai_breast.study.threads import in_threads
 
 
 def train_fold(

@@ -10,7 +10,7 @@ from monai_breast.data.concepts import INPUTS, ConceptBank
 from monai_breast.data.manifest import Case
 from monai_breast.data.splits import Fold
 from monai_breast.errors import InputError, refuse_all
-from monai_breast.study.cohort import attempt
+from monai_breast.study.threads import attempt
 from monai_breast.transforms.concept_labels import LabelConceptsd
 from monai_breast.transforms.lesion_crop import has_input
 

@@ -14,7 +14,7 @@ from monai_breast.reports.crop_preview import CasePreview, preview_case, write_p
 from monai_breast.reports.lesion_preview import LesionPreview, preview_lesion, write_lesions
 from monai_breast.reports.stage_preview import StagePreview, preview_stages, write_stages
 from monai_breast.study.arms import Arm, make_arms
-from monai_breast.study.cohort import Result, attempt, in_threads
+from monai_breast.study.threads import Result, attempt, in_threads
 from monai_breast.transforms.breast_mask import BreastMaskd
 from monai_breast.transforms.histogram import fit_reference
 from monai_breast.transforms.lesion_crop import CropLesiond
@@ -77,11 +77,7 @@ def _lesions(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
 def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
     """Every stage of the masked representation, whichever the arm uses, and then the arm's own input."""
     cases, representation = cohort.cases, arm.settings["representation"]
-    shared = Compose(arm.parser(representation="masked").get_parsed_content("train::shared_transforms"))
-    sample = list(_each(shared, cases[:: -(-len(cases) // _REFERENCE_IMAGES)], "Fitting the histogram"))
-    readable = [case for case in sample if not isinstance(case, InputError)]
-    # With no readable image in the sample, an even histogram lets the page show the rest, and every problem.
-    fitted = {"histogram": fit_reference(readable, foreground_key="image_tissue") if readable else [1.0] * 256}
+    fitted, sampled = _histogram(arm, cases)
     masked, own = (
         arm.parser(fitted=fitted, representation=name).get_parsed_content("validate::preprocessing")
         for name in ("masked", representation)
@@ -99,8 +95,24 @@ def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
             found, stages | {"Input": (current if representation == "masked" else own(case))["image"]}
         )
 
-    about = {"synthetic": cohort.synthetic, "representation": representation, "sampled": len(readable)}
+    about = {"synthetic": cohort.synthetic, "representation": representation, "sampled": sampled}
     return write_stages(output, cases, _each(show, cases, "Masking"), **about)
+
+
+def sample_fitted(arm: Arm, cases: Sequence[Case]) -> dict[str, Any]:
+    """Stand-ins for the `fitted` values that an arm's preprocessing would take from a fold's training cases."""
+    needed = arm.settings.get("representation", "raw") != "raw"
+    return arm.config["fitted"] | (_histogram(arm, cases)[0] if needed else {})
+
+
+def _histogram(arm: Arm, cases: Sequence[Case]) -> tuple[dict[str, Any], int]:
+    shared = Compose(arm.parser(representation="masked").get_parsed_content("train::shared_transforms"))
+    sample = _each(shared, cases[:: -(-len(cases) // _REFERENCE_IMAGES) or 1], "Fitting the histogram")
+    readable = [case for case in sample if not isinstance(case, InputError)]
+    # With no readable image in the sample, an even histogram lets the page show the rest, and every problem.
+    return {"histogram": fit_reference(readable, foreground_key="image_tissue") if readable else [1.0] * 256}, len(
+        readable
+    )
 
 
 def first_arm(bundle: str, overlays: Sequence[Path | str], overrides: Mapping[str, Any]) -> Arm:

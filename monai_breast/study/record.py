@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_breast import __version__
-from monai_breast.data.files import content_digest, read_json, write_json
+from monai_breast.data.files import content_digest, read_json, write_csv, write_json
 from monai_breast.data.manifest import Manifest
 from monai_breast.data.splits import Fold
 from monai_breast.data.study_folder import FORMAT_VERSION, StudyFolder
@@ -22,7 +23,7 @@ from monai_breast.study.settings import declared_settings, walk
 # These change no result, or do so only through the cases and splits, which are fingerprinted themselves.
 _INCIDENTAL = {"_meta_", "bundle_root", "dataset_dir", "device", "num_workers", "output_dir", "tracking_uri", "fold"}
 _INCIDENTAL |= {"manifest", "splits", "columns", "labels", "covariates", "external_cohorts", "cache_dir", "only_arms"}
-_INCIDENTAL |= {"concept_sheet", "corrections"}
+_INCIDENTAL |= {"concept_sheet", "corrections", "exclusions", "prevalence"}
 _LIBRARIES = ("monai", "torch", "pytorch-ignite", "timm", "numpy", "scikit-learn", "pydicom")
 
 
@@ -44,17 +45,41 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
         "arms": {arm.name: _shown_settings(arm, cohort.synthetic) for arm in arms},
         "folds": list(folds),
         "cohort": cohort_table(cohort),
-        "versions": {"monai-breast": __version__} | {name: version(name) for name in _LIBRARIES},
+        "excluded": excluded_counts(cohort),
+        "prevalence": settings["prevalence"],
+        "own_splits": settings["splits"] is not None,
+        "versions": library_versions(),
         "fingerprint": {
             "the cases, labels or image files": _digest([cohort.layout.unplaced(case) for case in cohort.cases]),
             "the splits": _digest(splits_json(folds)),
             "the arms": _digest(sorted(arm.name for arm in arms)),
         }
         | {
-            name: _digest({arm.name: (arm.config | arm.settings).get(name) for arm in arms})
+            name: _digest({arm.name: _fingerprinted(arm).get(name) for arm in arms})
             for name in sorted({name for arm in arms for name in arm.config} - _INCIDENTAL - {"arms"})
         },
     }
+
+
+def _fingerprinted(arm: Arm) -> dict[str, Any]:
+    """Exclusions count through the cases that they leave."""
+    cohort = {name: value for name, value in arm.config["cohort"].items() if name != "exclusions"}
+    return arm.config | arm.settings | {"cohort": cohort}
+
+
+def library_versions() -> dict[str, str]:
+    return {"monai-breast": __version__} | {name: version(name) for name in _LIBRARIES}
+
+
+def excluded_counts(cohort: Manifest) -> dict[str, int]:
+    return dict(Counter(cohort.excluded.values()).most_common())
+
+
+def write_cases(folder: StudyFolder, cohort: Manifest) -> None:
+    rows = cohort.table()
+    write_csv(folder.context_path, list(rows[0]), rows)
+    excluded = ({"case_id": case_id, "reason": reason} for case_id, reason in cohort.excluded.items())
+    write_csv(folder.excluded_path, ("case_id", "reason"), excluded)
 
 
 def splits_json(folds: Mapping[str, Fold]) -> dict[str, dict[str, list[str]]]:
@@ -79,7 +104,13 @@ def check_folder(folder: StudyFolder, record: Mapping[str, Any]) -> None:
                 "or resume it with its own command."
             )
     else:
-        ours = (folder.predictions_path, folder.metrics_path, folder.report_path, folder.root / "arms")
+        ours: tuple[Path, ...] = (
+            folder.predictions_path,
+            folder.metrics_path,
+            folder.report_path,
+            folder.root / "arms",
+        )
+        ours += (folder.context_path, folder.excluded_path, folder.report_files_path, folder.traits_path.parent)
         if taken := [path.name for path in ours if path.exists()]:
             raise InputError(f"{folder.root} already holds {', '.join(taken)}. Give another --output_dir.")
     if folder.splits_path.exists() and _stored_splits_digest(folder) not in expected_splits:

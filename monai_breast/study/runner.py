@@ -21,9 +21,10 @@ from monai_breast.engines.hardware import reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.reports.study_report import write_report
 from monai_breast.study.arms import Arm, make_arms
+from monai_breast.study.audit import Audit
 from monai_breast.study.invocation import calling_config
 from monai_breast.study.monitor import FoldMonitor, study_bar
-from monai_breast.study.record import check_folder, open_study, study_record
+from monai_breast.study.record import check_folder, open_study, study_record, write_cases
 from monai_breast.study.tracking import Tracker
 
 logger = logging.getLogger(__name__)
@@ -78,17 +79,17 @@ class _Study:
             arm.name: arm.parser(cohort=cohort).get_parsed_content("preflight")
             for arm in arms
             if not all(folder.result_path(arm.name, fold).exists() for fold in folds)
+            or (arm is arms[0] and not folder.fingerprints_path.exists())
         }
         tracker = Tracker(folder, arms[0].settings["tracking_uri"], record)
         open_study(folder, record, folds)
-        if any(any(context.values()) for context in cohort.context.values()):
-            rows = ({"case_id": case_id, **context} for case_id, context in cohort.context.items())
-            write_csv(folder.context_path, ("case_id", "site", "birads"), rows)
-        else:
-            folder.context_path.unlink(missing_ok=True)
+        write_cases(folder, cohort)
+        audits = [outcome for outcomes in checked.values() for outcome in outcomes if isinstance(outcome, Audit)]
+        if audits and arms[0].name in checked:
+            audits[0].save(folder)
         for name, outcomes in checked.items():
-            notes = [outcome for outcome in outcomes if isinstance(outcome, str) and outcome]
-            write_json(folder.notes_path(name), notes)
+            notes = [outcome.note if isinstance(outcome, Audit) else outcome for outcome in outcomes]
+            write_json(folder.notes_path(name), notes := [note for note in notes if isinstance(note, str) and note])
             for note in notes:
                 logger.warning("%s: %s", name, note)
         return cls(folder, arms, cohort, folds, record, tracker)
@@ -152,5 +153,5 @@ class _Study:
         for arm, partitions in results.metrics().items():
             for partition, metrics in partitions.items():
                 self.tracker.log(parent, {f"{arm}/{partition}/{name}": m["value"] for name, m in metrics.items()})
-            logger.info("%s", results.headline(arm))
+            logger.info("%s", " ".join([results.headline(arm), results.verdicts[arm]]).strip())
         logger.info("Report: %s", self.folder.report_path)

@@ -11,6 +11,7 @@ from monai.transforms import MapTransform, Transform
 from monai.utils import convert_to_numpy
 
 from monai_breast.errors import InputError
+from monai_breast.transforms.audit_facts import audit_facts
 from monai_breast.transforms.breast_boxes import anatomical_boxes, paper_boxes
 from monai_breast.transforms.ct_slices import Slice
 from monai_breast.transforms.torso import SOFT_TISSUE_WINDOW
@@ -75,8 +76,8 @@ class BilateralCropd(MapTransform):
     """Dictionary form of `BilateralCrop`, for a list of `Slice` or an array of shape (slices, rows, columns).
 
     The key becomes a bag of shape (slices, 2, size, size). Beside it, `{key}_crops` describes each crop,
-    `{key}_searched` says whether any slice was found by searching a volume, and `{key}_digests` identifies each slice's
-    pixels for the duplicate check.
+    `{key}_searched` says whether any slice was found by searching a volume, and `{key}_digests` and `{key}_audit` serve
+    the checks for duplicates and shortcuts.
     """
 
     def __init__(
@@ -108,6 +109,8 @@ class BilateralCropd(MapTransform):
             case[f"{key}_crops"] = crops
             case[f"{key}_searched"] = any(one.searched for one in slices)
             case[f"{key}_digests"] = {one.digest(): one.row for one in slices}
+            greys, uids = [one.grey() for one in slices], (one.uid for one in slices)
+            case[f"{key}_audit"] = audit_facts(greys, uids, slices[0].vendor, len(slices))
         return case
 
 

@@ -49,6 +49,8 @@ class Slice:
     pixel_area: float | None = None
     searched: bool = False
     skipped: tuple[tuple[str, str], ...] = ()
+    vendor: str = ""
+    uid: str = ""
 
     def grey(self, window: tuple[float, float] = SOFT_TISSUE_WINDOW) -> np.ndarray:
         """8-bit grey levels. A picture was windowed when it was exported, and stays as it is."""
@@ -118,6 +120,8 @@ def _load(path: Path, row: int, chosen: Sequence[int] | None, series: str | None
             pixel_area=float(np.linalg.norm(np.cross(geometry.column_step, geometry.row_step))) if geometry else None,
             searched=len(pixels) > _MOST_CHOSEN and not chosen,
             skipped=image.skipped,
+            vendor=image.vendor,
+            uid=image.uids[index] if image.uids else "",
         )
         for index in _indices(image, chosen)
     ]

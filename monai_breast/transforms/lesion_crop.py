@@ -9,6 +9,7 @@ import torch
 
 from monai_breast.data.lesion_cells import KINETICS
 from monai_breast.errors import InputError
+from monai_breast.transforms.audit_facts import audit_facts
 from monai_breast.transforms.lesion_steps import IMAGE_SEQUENCES, LesionTransform
 from monai_breast.transforms.resampling import sample_box
 
@@ -34,7 +35,10 @@ class CropLesiond(LesionTransform):
     def change(self, lesion: dict[str, Any]) -> None:
         box, row = lesion.pop("box"), lesion.get("rows", [None])[0]
         scans = (*(lesion["dce"].phases if lesion.get("dce") else ()), lesion["ce"])
-        middles = (one.read(np.s_[one.shape[2] // 2 : one.shape[2] // 2 + 1, :, :]) for one in scans)
+        middles = [one.read(np.s_[one.shape[2] // 2 : one.shape[2] // 2 + 1, :, :])[0] for one in scans]
+        lesion["image_audit"] = audit_facts(
+            middles[-1:], (one.uid for one in scans), scans[-1].vendor, scans[-1].shape[2]
+        )
         lesion["image_digests"] = {hashlib.sha256(middle.data).hexdigest(): row for middle in middles if np.ptp(middle)}
         lesion.pop("dce", None)
         lesion["size_mm"], lesion["facts"]["centre"] = float(box.size.max()), box.centre.tolist()

@@ -14,6 +14,7 @@ from monai_breast.data.files import visible_files
 from monai_breast.data.images import Image, read_image
 from monai_breast.data.layouts import parse_view
 from monai_breast.errors import InputError
+from monai_breast.transforms.audit_facts import audit_facts
 from monai_breast.transforms.breast_mask import MAY_BE_NEGATIVE
 from monai_breast.transforms.grey import as_bytes
 
@@ -43,6 +44,7 @@ class LoadMammogramd(MapTransform):
             case[key], case[f"{key}_shape"] = torch.from_numpy(pixels), list(pixels.shape[1:])
             case[f"{key}_view"], case[f"{key}_source"] = view, f"{where}{Path(path).name}"
             case[f"{key}_digests"] = {hashlib.sha256(as_bytes(pixels[0]).data).hexdigest(): row}
+            case[f"{key}_audit"] = audit_facts(list(pixels), image.uids, image.vendor, 1)
             case[f"{key}_doubts"] = _doubts(image)
         return case
 

@@ -8,7 +8,7 @@ import numpy as np
 import pydicom
 from pydicom.uid import ImplicitVRLittleEndian
 
-from monai_breast.data.files import visible_files
+from monai_breast.data.files import files_under
 from monai_breast.data.images.dicom_frames import Frame, frame_count
 from monai_breast.data.images.dicom_order import order_frames
 from monai_breast.data.images.image import MAX_FILES, Geometry, Image, check_size
@@ -54,7 +54,9 @@ def read_dicom(path: Path, series: str | None) -> Image:
         files=tuple(frame.path for frame in frames),
         geometry=geometry,
         modality=first.dataset.get("Modality"),
-        view=_view(first.dataset),
+        vendor=str(first.dataset.get("Manufacturer", "")),
+        uids=tuple(str(frame.dataset.get("SOPInstanceUID", "")) for frame in frames),
+        view=view_of(first.dataset),
         for_processing=first.dataset.get("PresentationIntentType") == "FOR PROCESSING",
         numbers_ambiguous=ambiguous,
         gaps=tuple(gaps),
@@ -62,33 +64,33 @@ def read_dicom(path: Path, series: str | None) -> Image:
     )
 
 
-def _view(dataset: pydicom.Dataset) -> str | None:
+def view_of(dataset: pydicom.Dataset) -> str | None:
     """From the coded view or the view position. Scanned films of CBIS-DDSM have it in PatientOrientation."""
     codes = [item.get("CodeValue") for item in dataset.get("ViewCodeSequence") or ()]
     words = map(str, (*codes, dataset.get("ViewPosition"), dataset.get("PatientOrientation")))
     return next((_VIEWS[word] for word in words if word in _VIEWS), None)
 
 
-def _open(path: Path) -> pydicom.Dataset | None:
+def open_dicom(path: Path, *, pixels: bool = True) -> pydicom.Dataset | None:
     with path.open("rb") as file:
         start = file.read(132)
     # Old archives write no preamble; such a file opens with an element of group 2 or 8.
     if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
         return None
-    dataset = pydicom.dcmread(path, force=True, defer_size="2 MB")
+    dataset = pydicom.dcmread(path, force=True, defer_size="2 MB", stop_before_pixels=not pixels)
     dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
     return dataset
 
 
 def find_frames(source: Path) -> tuple[list[Frame], list[tuple[str, str]]]:
     """Every frame in a file or under a folder, and the name and reason of each file that has none."""
-    files = list(islice(visible_files(source), MAX_FILES + 1)) if source.is_dir() else [source]
+    files = list(islice(files_under(source), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise InputError(f"it holds over {MAX_FILES:,} files, the limit. Give the folder of one series.")
     frames: list[Frame] = []
     skipped, seen = [], set()
     for path in files:
-        dataset = _open(path)
+        dataset = open_dicom(path)
         if dataset is None:
             skipped.append((path.name, "not DICOM"))
         elif "PixelData" not in dataset:

@@ -49,6 +49,8 @@ class Image:
         files: The file behind each slice.
         geometry: None if the file does not place the image in the patient.
         modality: DICOM's word for it, or None for other formats.
+        vendor: DICOM's Manufacturer.
+        uids: Each slice's SOPInstanceUID, for DICOM.
         view: `CC` or `MLO`, if a mammogram's header says so.
         for_processing: Whether the header calls it the detector's raw image, not meant for display.
         numbers_ambiguous: True if InstanceNumbers repeat or are missing, so that `numbers` are not a viewer's.
@@ -62,6 +64,8 @@ class Image:
     files: tuple[Path, ...]
     geometry: Geometry | None = None
     modality: str | None = None
+    vendor: str = ""
+    uids: tuple[str, ...] = ()
     view: str | None = None
     for_processing: bool = False
     numbers_ambiguous: bool = False

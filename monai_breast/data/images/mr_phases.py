@@ -105,16 +105,18 @@ def _check_complete(phases: Sequence[Phase]) -> None:
                 raise InputError(f"it has {len(phases)} of {expected:.0f} phases, by its {tag}. Export it again.")
 
 
-def _by_timing(frames: Sequence[Frame]) -> list[list[Frame]]:
-    """By repetition time, echo time and flip angle, which scanners vary a little between phases."""
+def timing(frame: Frame) -> tuple[float, ...]:
+    """Repetition time, echo time and flip angle; 0 if unknown."""
+    values = (
+        frame.value("MRTimingAndRelatedParametersSequence", "RepetitionTime"),
+        frame.value("MREchoSequence", "EffectiveEchoTime") or frame.dataset.get("EchoTime"),
+        frame.value("MRTimingAndRelatedParametersSequence", "FlipAngle"),
+    )
+    return tuple(float(value or 0) for value in values)
 
-    def timing(frame: Frame) -> tuple[float, ...]:
-        values = (
-            frame.value("MRTimingAndRelatedParametersSequence", "RepetitionTime"),
-            frame.value("MREchoSequence", "EffectiveEchoTime") or frame.dataset.get("EchoTime"),
-            frame.value("MRTimingAndRelatedParametersSequence", "FlipAngle"),
-        )
-        return tuple(float(value or 0) for value in values)
+
+def _by_timing(frames: Sequence[Frame]) -> list[list[Frame]]:
+    """Scanners vary it a little between phases."""
 
     scans: dict[tuple[float, ...], list[Frame]] = {}
     for same in grouped(frames, timing):

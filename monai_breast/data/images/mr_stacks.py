@@ -110,6 +110,8 @@ def stack(frames: Sequence[Frame], name: str, *, is_map: bool = False) -> Volume
         name,
         numbers=numbers if len(set(numbers)) == len(frames) else (),
         exam=(str(first.dataset.get("PatientID", "")), str(first.dataset.get("StudyInstanceUID", ""))),
+        vendor=str(first.dataset.get("Manufacturer", "")),
+        uid=str(frames[len(frames) // 2].dataset.get("SOPInstanceUID", "")),
     )
 
 

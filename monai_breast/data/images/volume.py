@@ -20,6 +20,8 @@ class Volume:
         numbers: Each slice's DICOM InstanceNumber, if it has one of its own.
         placed: False if the file gives no position, so that the affine is only NIfTI's default.
         exam: DICOM's PatientID and StudyInstanceUID, to compare between sequences. They are never stored or shown.
+        vendor: DICOM's Manufacturer.
+        uid: The SOPInstanceUID of its middle slice.
     """
 
     read: Callable[[Region], np.ndarray]
@@ -29,6 +31,8 @@ class Volume:
     numbers: tuple[int, ...] = ()
     placed: bool = True
     exam: tuple[str, str] = ("", "")
+    vendor: str = ""
+    uid: str = ""
 
     @classmethod
     def of(cls, voxels: np.ndarray, affine: np.ndarray, name: str = "") -> "Volume":

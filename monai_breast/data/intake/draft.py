@@ -1,0 +1,272 @@
+"""Joining an index to a label sheet. What cannot be joined beyond doubt is listed, and never guessed."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from monai_breast.data.files import relative_path, unescaped, write_csv
+from monai_breast.data.images.mr_stacks import grouped
+from monai_breast.data.intake.roles import ROLES
+from monai_breast.data.labels import LabelWords
+from monai_breast.data.layouts import LAYOUTS, parse_side
+from monai_breast.data.manifest import find_columns
+from monai_breast.data.sheets import plain_name, read_sheet
+from monai_breast.errors import InputError, refuse_all
+
+Row = dict[str, str]
+_NEEDED = {"baa_mil": ("chest_ct",), "cem": ("recombined",), "cbm": ("dce", "dce_phase")}
+_JOINED = ("patient_id", "label", "side", "study_date", "accession")
+_SERIES_COLUMNS = ("image", "mask", "view", "series", "dce", "ce", "t2", "dwi", "adc")
+_EXCEL_EPOCH = "1899-12-30"
+
+
+class Unjoined(InputError):
+    """Its arguments are `unmatched` or `ambiguous`, and the reason."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Manifest rows, and what did not become one: each with `kind`, sheet `row`, `patient_id` and `reason`."""
+
+    rows: list[Row]
+    remarks: list[Row]
+
+
+def write_draft(bundle: str, index: Path, sheet: Path, output: Path, **options: Any) -> str:
+    """Write the manifest, and beside it `NAME_remarks.csv`. The options are `draft`'s."""
+    remarks_path = output.with_name(f"{output.stem}_remarks.csv")
+    if output.exists() or output.suffix.lower() != ".csv":
+        raise InputError(f"{output} exists already, or does not end in .csv. Give another name.")
+    found = draft(bundle, index, sheet, output.resolve().parent, **options)
+    write_csv(remarks_path, ("kind", "row", "patient_id", "reason"), found.remarks)
+    kinds = [own[0]["kind"] + f" {len(own)}" for own in grouped(found.remarks, lambda remark: remark["kind"])]
+    if not found.rows:
+        raise InputError(f"No row of {sheet.name} could be joined to a series; see {remarks_path}.")
+    columns = list(dict.fromkeys(name for row in found.rows for name in row))
+    write_csv(output, columns, (dict.fromkeys(columns, "") | row for row in found.rows))
+    patients = len({row["patient_id"] for row in found.rows})
+    return f"{output}: {len(found.rows)} rows of {patients} patients.\n{remarks_path}: {', '.join(kinds) or 'none'}."
+
+
+def draft(
+    bundle: str,
+    index: Path,
+    sheet: Path,
+    folder: Path,
+    *,
+    columns: Mapping[str, str] | None = None,
+    labels: Mapping[str, int] | None = None,
+    covariates: Sequence[str] = (),
+) -> Draft:
+    """Paths become relative to `folder`. Of the sheet, only a manifest's own columns and the covariates are copied."""
+    layout, series = LAYOUTS[bundle], _read_index(index, folder)
+    copied = [name for name in (*layout.paths, *layout.options) if name not in _SERIES_COLUMNS]
+    ours = dict.fromkeys((*_JOINED, "case_id", "cohort", *layout.shown, *copied))
+    table, positions = find_columns(sheet, list(ours), columns, covariates, required=("patient_id", "label"))
+    cells = {
+        n: {name: row[at] for name, at in positions.items() if at < len(row) and row[at]}
+        for n, row in table.rows.items()
+    }
+    by_patient = {own[0]["patientid"]: own for own in grouped(series, lambda one: one["patientid"])}
+    ids = _matched_ids({own.get("patient_id", "") for own in cells.values()}, set(by_patient))
+    words, remarks, joined = LabelWords(labels), [], dict[int, list[Row]]()
+
+    def remark(kind: str, number: int | str, patient: str, reason: str) -> None:
+        remarks.append({"kind": kind, "row": str(number), "patient_id": patient, "reason": reason})
+
+    for number, own in cells.items():
+        typed = own.get("patient_id", "")
+        try:
+            if typed not in ids:
+                raise Unjoined("unmatched", "the export has no patient of this id." if typed else "its id is blank.")
+            label = ("non-malignant", "malignant")[words(own.get("label", ""))]
+            notes: list[str] = []
+            images = _images(bundle, _exam(bundle, by_patient[ids[typed]], own), own, label, notes)
+        except InputError as error:
+            kind, reason = error.args if isinstance(error, Unjoined) else ("unreadable", str(error))
+            remark(kind, number, typed, reason)
+            continue
+        kept = {
+            name: _moved(cell, sheet, folder) if name in layout.paths else cell
+            for name, cell in own.items()
+            if name not in _JOINED[3:]
+        }
+        joined[number] = [kept | {"patient_id": ids[typed], "label": label} | image for image in images]
+        notes += [f"it was matched to {ids[typed]!r}."] * (ids[typed] != typed)
+        for note in notes:
+            remark("check", number, typed, note)
+    rows = list(_without_clashes(joined, remark))
+    for patient in sorted(set(by_patient) - set(ids.values())):
+        if any(one["role"] in _NEEDED[bundle] for one in by_patient[patient]):
+            remark("unlabelled", "", patient, "the export has her images, and the sheet has no row.")
+    return Draft(rows, remarks)
+
+
+def _read_index(path: Path, folder: Path) -> list[Row]:
+    records = read_sheet(path, ("patient_id", "role", "path")).records()
+    needed = {
+        "patientid",
+        "role",
+        "path",
+        "studyuid",
+        "studydate",
+        "accession",
+        "phase",
+        "side",
+        "view",
+        "secondchoice",
+    }
+    if not records or not needed <= next(iter(records.values())).keys():
+        raise InputError(f"{path.name} is not an index. Make one with: monai-breast index FOLDER -o series.csv")
+    roles = {plain_name(role): role for role in ROLES} | {"": "other"}
+    wrong = [
+        f"row {n}: the role {one['role']!r} is none of {', '.join(ROLES)}."
+        for n, one in records.items()
+        if plain_name(one["role"]) not in roles
+    ]
+    refuse_all(path.name, wrong)
+    return [
+        one
+        | {
+            "patientid": unescaped(one["patientid"]),
+            "role": roles[plain_name(one["role"])],
+            "path": _moved(unescaped(one["path"]), path, folder),
+        }
+        for one in records.values()
+    ]
+
+
+def _moved(cell: str, sheet: Path, folder: Path) -> str:
+    """A path as the new manifest must spell it. Any other cell stays."""
+    path = sheet.resolve().parent / cell.strip('"').replace("\\", "/")
+    return relative_path(path, folder) if os.path.exists(path) else cell  # noqa: PTH110  (Path's raises on long text)
+
+
+def _matched_ids(typed: set[str], exported: set[str]) -> dict[str, str]:
+    """Equal ids; and else those that differ in case, punctuation or leading zeros, if no other could be meant."""
+
+    def loose(one: str) -> str:
+        return plain_name(one).lstrip("0")
+
+    alike = {loose(own[0]): own for own in grouped(exported, loose)}
+    ids = {one: one for one in typed & exported if one}
+    for own in grouped(typed, loose):
+        spellings = {plain_name(one) for one in own}
+        if loose(own[0]) and len(spellings) == 1 and len(candidates := alike.get(loose(own[0]), [])) == 1:
+            ids |= dict.fromkeys(own, candidates[0])
+    return ids
+
+
+def _exam(bundle: str, series: Sequence[Row], cells: Row) -> list[Row]:
+    exams = [
+        own
+        for own in grouped(series, lambda one: one["studyuid"])
+        if any(one["role"] in _NEEDED[bundle] for one in own)
+    ]
+    if not exams:
+        raise Unjoined("unmatched", f"she has no series with the role {' or '.join(_NEEDED[bundle])}.")
+    dates = ", ".join(sorted(own[0]["studydate"] or "no date" for own in exams))
+    if "accession" in cells and any(own[0]["accession"] for own in exams):
+        exams = [
+            own
+            for own in exams
+            if plain_name(own[0]["accession"]).lstrip("0") == plain_name(cells["accession"]).lstrip("0")
+        ]
+    elif "study_date" in cells:
+        exams = [own for own in exams if own[0]["studydate"] in _readings(cells["study_date"])]
+    if len(exams) != 1:
+        kind, fault = (
+            ("ambiguous", f"{len(exams)} of her exams fit") if exams else ("unmatched", "none of her exams fits")
+        )
+        raise Unjoined(kind, f"{fault} ({dates}). Give the right one's study_date or accession.")
+    return exams[0]
+
+
+def _readings(cell: str) -> set[str]:
+    """Every day that a typed date can mean, as DICOM spells it. The patient's exams then decide."""
+    if re.fullmatch(r"\d{5}", cell):
+        days = [pd.to_datetime(int(cell), unit="D", origin=_EXCEL_EPOCH)]
+    else:
+        orders = (False,) if re.match(r"\d{4}", cell) else (False, True)
+        days = [pd.to_datetime(cell, errors="coerce", dayfirst=first, format="mixed") for first in orders]
+    if all(map(pd.isna, days)):
+        raise InputError(f"study_date {cell!r} is not a date. Write it as 2024-01-31.")
+    return {day.strftime("%Y%m%d") for day in days if not pd.isna(day)}
+
+
+def _images(bundle: str, exam: Sequence[Row], cells: Row, label: str, notes: list[str]) -> list[Row]:
+    side = (
+        None if plain_name(cells.get("side", "")) in ("b", "both", "bilateral") else parse_side(cells.get("side", ""))
+    )
+    if bundle == "baa_mil":
+        return [{"image": _only(exam, "chest_ct")}]
+    exam = [one for one in exam if not side or one["side"] in (side, "" if bundle == "cbm" else side)]
+    if bundle == "cem":
+        images = [
+            {"image": one["path"], "side": one["side"], "view": one["view"]}
+            for one in exam
+            if one["role"] == "recombined"
+        ]
+        if not images:
+            raise Unjoined("unmatched", f"she has no recombined image of side {side}.")
+        if label == "malignant" and "side" not in cells and {image["side"] for image in images} not in ({"L"}, {"R"}):
+            raise Unjoined("ambiguous", "the label is a breast's, and the sheet gives no side. Add L, R or both.")
+        return images
+    phases = sorted((one for one in exam if one["role"] == "dce_phase"), key=lambda one: one["phase"].zfill(9))
+    if len({one["phase"] for one in phases}) < len(phases) or (phases and any(one["role"] == "dce" for one in exam)):
+        raise Unjoined("ambiguous", "the exam has several DCE scans. Set the others' role to 'other' in the index.")
+    lesion = {"dce": ";".join(one["path"] for one in phases) or _only(exam, "dce"), "side": side or ""}
+    notes += ["it has no box yet."] * ("box" not in cells)
+    for role in ("t2", "dwi", "adc"):
+        try:
+            lesion[role] = _only(exam, role) if any(one["role"] == role for one in exam) else ""
+        except Unjoined as error:
+            notes.append(f"its {role} is left blank, since {error.args[1]}")
+    return [lesion if "box" in cells else lesion | {"box": ""}]
+
+
+def _only(exam: Sequence[Row], role: str) -> str:
+    own = [one for one in exam if one["role"] == role]
+    own = [one for one in own if not one["secondchoice"]] or own
+    if len(own) != 1:
+        raise Unjoined(
+            "ambiguous" if own else "unmatched",
+            f"the exam has {len(own)} series with the role {role}. Leave that role to one in the index.",
+        )
+    return own[0]["path"]
+
+
+def _without_clashes(joined: Mapping[int, list[Row]], remark: Callable[..., None]) -> Iterator[Row]:
+    """Rows of the sheet that claim one image, or one box, count once if they agree and not at all if they do not."""
+    claims = [(number, row) for number, rows in joined.items() for row in rows]
+    kept, told = [], set[int]()
+    for own in grouped(
+        claims,
+        lambda claim: claim[1].get("image") or (claim[1]["dce"], claim[1]["box"] or claim[0], claim[1].get("case_id")),
+    ):
+        numbers = [number for number, _ in own]
+        agree = len({row["label"] for _, row in own}) == 1
+        kept += [own[0][1]] * agree
+        for number in set(numbers[agree:]) - told:
+            reason = f"rows {', '.join(map(str, numbers))} are about the same image"
+            remark(
+                "check" if agree else "ambiguous",
+                number,
+                own[0][1]["patient_id"],
+                f"{reason}{', with different labels' * (not agree)}.",
+            )
+        told |= set(numbers[agree:])
+    # A CT case is by default a patient, and a mammogram is by default named after its file, which a PACS numbers.
+    for named in grouped(kept, lambda row: row.get("case_id") or row["patient_id"]):
+        for number, row in enumerate(named, start=1):
+            name = row.get("case_id") or row["patient_id"]
+            yield (
+                {"patient_id": row["patient_id"], "case_id": "", "label": ""}
+                | row
+                | {"case_id": f"{name}_{number}" if len(named) > 1 else name}
+            )

@@ -1,0 +1,171 @@
+"""A frozen model on a labelled external cohort: the `run` of `evaluate.json`. Nothing is fitted or chosen."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from monai_breast.data.files import new_folder, read_json, write_csv, write_json
+from monai_breast.data.fingerprints import Fingerprints
+from monai_breast.data.manifest import Case, Manifest
+from monai_breast.data.model_folder import ModelFolder
+from monai_breast.data.prediction import Prediction
+from monai_breast.data.study_folder import FORMAT_VERSION, LESIONS_FILE, PREDICTION_COLUMNS, StudyFolder
+from monai_breast.engines.hardware import reusing_memory
+from monai_breast.errors import InputError, exit_on_input_error, refuse_all
+from monai_breast.reports.cohort_table import cohort_table
+from monai_breast.reports.study_report import write_report
+from monai_breast.serving.predictor import Predictor, load_weights
+from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
+from monai_breast.study.audit import audit_images
+from monai_breast.study.cohort import load_cohort
+from monai_breast.study.record import excluded_counts, library_versions, write_cases
+from monai_breast.study.tracking import Tracker
+
+logger = logging.getLogger(__name__)
+FOLD = "ensemble"
+_SETTINGS = SHARED_SETTINGS | {
+    "model": PATH | {"type": "string", "description": "Give --model the folder that `monai-breast export` wrote."},
+    "study": PATH | {"description": "The study that the model came from."},
+    "check_overlap": {"type": "boolean", "description": "Whether to refuse the study's own cases."},
+    "labels": {"type": "object", "additionalProperties": {"enum": [0, 1]}, "description": "Yours, each with 0 or 1."},
+    "covariates": {"type": "array", "items": {"type": "string"}, "description": "Other columns for the report."},
+    "exclusions": PATH | {"description": "A sheet of the cases to leave out, with reasons."},
+    "prevalence": {"type": ["number", "null"], "exclusiveMinimum": 0, "exclusiveMaximum": 1, "description": "As 0.05."},
+    "seed": {"type": "integer", "minimum": 0, "description": "Of the bootstrap."},
+    "tracking_uri": {"type": ["string", "null"], "description": "An MLflow server or database."},
+}
+
+
+def run_evaluation() -> None:
+    with exit_on_input_error():
+        evaluate(**calling_settings(_SETTINGS))
+
+
+def evaluate(model: Path, manifest: Path, output_dir: Path, **settings: Any) -> None:
+    """Write a study folder with one arm and the fold `ensemble`, whole or not at all. The settings are the config's."""
+    with new_folder(output_dir) as root, reusing_memory():
+        predictor, folder = Predictor(model, settings["device"]), StudyFolder(root)
+        study = _source_study(model, settings["study"], predictor.record["arm"]) if settings["check_overlap"] else None
+        options = {name: settings[name] for name in ("columns", "labels", "covariates", "exclusions")}
+        cohort = load_cohort(manifest, predictor.record["bundle"], all_external=True, **options)
+        cases, truths = cohort.cases, {}
+
+        def prepared(index: int) -> Mapping[str, Any]:
+            one = predictor.member_steps[0](predictor.shared_steps(cases[index]))
+            truths[index] = one.get("concept_labels")
+            return one
+
+        audit = audit_images(cases, prepared)
+        overlap = _overlap(study, audit.fingerprints, cases) if study else []
+        refuse_all("Images", [*(problem.text for problem in audit.problems), *overlap])
+        shown = tqdm(cases, "Scoring", unit="case", leave=False, delay=2, mininterval=1)
+        scored = [predictor(case | {"corrections": None}, explain=False) for case in shown]
+        refuse_all("Images", [one.reason for one in scored if one.probability is None])
+
+        record, arm = _record(predictor.record, cohort, settings), predictor.record["arm"]
+        rows = [
+            {"arm": arm, "fold": FOLD, "partition": "external", "probability": one.probability}
+            | {name: case[name] for name in ("case_id", "patient_id", "label")}
+            for case, one in zip(cases, scored, strict=True)
+        ]
+        result = {"thresholds": {"probability": predictor.record["threshold"]}, "predictions": rows, "figures": []}
+        if predictor.lesions and predictor.lesions.bank.concepts:
+            result |= _concepts(
+                folder.fold_path(arm, FOLD), predictor, scored, [truths[at] for at in range(len(cases))]
+            )
+        write_json(folder.record_path, record)
+        write_json(folder.result_path(arm, FOLD), result)
+        write_json(folder.notes_path(arm), [audit.note] * bool(audit.note))
+        write_csv(folder.predictions_path, PREDICTION_COLUMNS, rows)
+        write_cases(folder, cohort)
+        audit.save(folder)
+        results = write_report(folder)
+    tracker = Tracker(replace(folder, root=output_dir), settings["tracking_uri"], record)
+    with tracker.run(f"{tracker.name} evaluation", {"model": record["model"]}) as run:
+        tracker.log(run, {f"{arm}/external/{n}": one["value"] for n, one in results.metrics()[arm]["external"].items()})
+    logger.info(
+        "%s\nReport: %s",
+        f"{results.headline(arm)} {results.verdicts[arm]}".strip(),
+        StudyFolder(output_dir).report_path,
+    )
+
+
+def _record(model: Mapping[str, Any], cohort: Manifest, settings: Mapping[str, Any]) -> dict[str, Any]:
+    marks = [
+        *model["marks"],
+        *["synthetic"] * cohort.synthetic,
+        *["overlap not checked"] * (not settings["check_overlap"]),
+    ]
+    return {
+        "format_version": FORMAT_VERSION,
+        **{name: model[name] for name in ("bundle", "title")},
+        **{name: settings[name] for name in ("seed", "prevalence")},
+        "context": "",
+        "model": model["version"],
+        "marks": list(dict.fromkeys(marks)),
+        "arms": {model["arm"]: model["settings"]},
+        "folds": [FOLD],
+        "cohort": cohort_table(cohort),
+        "excluded": excluded_counts(cohort),
+        "versions": library_versions(),
+        "fingerprint": {},
+    }
+
+
+def _concepts(folder: Path, predictor: Any, scored: Sequence[Prediction], truths: Sequence[Any]) -> dict[str, Any]:
+    """As a study's fold stores them."""
+    bank, ensemble = predictor.lesions.bank, predictor.lesions
+    confidence = np.array([[np.nan if f.confidence is None else f.confidence for f in one.findings] for one in scored])
+    measured = np.any([[finding.source == "measured" for finding in one.findings] for one in scored], axis=0)
+    folder.mkdir(parents=True)
+    labels = np.where(np.isnan(confidence), -1, truths)  # what the model did not report is not scored
+    np.savez_compressed(
+        folder / LESIONS_FILE, external_concepts=np.nan_to_num(confidence), external_concept_labels=labels
+    )
+    learned = {"trained": ensemble.trained.tolist(), "measured": measured.tolist(), "weight": [None] * len(measured)}
+    return {"fitted": {"bank": vars(bank)}, "stages": {"concepts": learned}}
+
+
+def _source_study(model: Path, named: Path | None, arm: str) -> StudyFolder:
+    """A model holds no path and nothing about patients, so its study is recognised by the weights."""
+    ours = load_weights(ModelFolder(model).weights_path)
+    for study in [StudyFolder(named)] if named else _studies_near(model):
+        path = study.fold_path(arm, study.record()["folds"][0]) / "model.pt"
+        theirs = load_weights(path) if path.exists() else {}
+        if theirs and all(torch.equal(ours.get(f"0.{name}", torch.empty(0)), one) for name, one in theirs.items()):
+            if not study.fingerprints_path.exists():
+                raise InputError(f"{study.root} has no image fingerprints yet. Run its command again, which adds them.")
+            return study
+    raise InputError(
+        f"{f'{named} is not' if named else 'No study near the model is'} the one that the model came from, so its "
+        "training cases cannot be recognised. Give its folder as --study; or, if you do not have it, "
+        "use --check_overlap false."
+    )
+
+
+def _studies_near(model: Path) -> Iterator[StudyFolder]:
+    roots = dict.fromkeys([*model.resolve().parents[:2], Path.cwd()])
+    for pattern in ("*/splits.json", "*/*/splits.json"):
+        found = (StudyFolder(path.parent) for root in roots if root.parent != root for path in root.glob(pattern))
+        yield from (study for study in found if study.record_path.exists() and (study.root / "arms").is_dir())
+
+
+def _overlap(study: StudyFolder, ours: Fingerprints, cases: Sequence[Case]) -> list[str]:
+    """Validation patients chose checkpoints, calibration and threshold, so they count as trained on."""
+    theirs, folds = Fingerprints.load(study.fingerprints_path), read_json(study.splits_path).values()
+    used = {patient for fold in folds for side in ("train", "validation") for patient in fold[side]}
+    rows = {case["case_id"]: case["rows"][0] for case in cases}
+    found = {
+        rows[ours.cases[case]]: how
+        for (case, other), how in ours.shared_with(theirs).items()
+        if theirs.patients[other] in used
+    }
+    return [
+        f"row {row}: the model was trained on a case with {found[row]}. Remove or exclude it." for row in sorted(found)
+    ]
