@@ -84,7 +84,9 @@ def test_the_template_passes_its_own_check(present, bright, restricted):
         ("mm", "cm", "says more"),
         ("4C.", "4C. Skin invasion is possible.", "says more"),
         ("4C.", "4C. No biopsy is needed.", "says more"),
-        ("corresponds to", "is not", "category"),
+        ("corresponds to", "is not", "says more"),
+        ("4C.", "4C. No evidence of malignancy.", "denies"),
+        ("4C.", "4C. There is no lesion in the left breast.", "denies"),
     ],
 )
 def test_a_narrative_that_differs_is_rejected(old, new, fault):
@@ -94,7 +96,8 @@ def test_a_narrative_that_differs_is_rejected(old, new, fault):
 def test_extraction_sends_only_the_findings_and_trusts_only_quoted_words(endpoint, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "another-services-key")
     monkeypatch.setenv("OPENAI_BASE_URL", endpoint.options[1])
-    text = "Patient: Plantedname, born 1957\nOvoid mass, likely fibroadenoma, BI-RADS 3.\nPathology: carcinoma."
+    text = "Name: Mei Low, MRN 3331 DOB: 2/3/1957 Accession: A1234567 and more\n"
+    text += "Ovoid mass, likely fibroadenoma, BI-RADS 3\nSigned by Dr Bright.\nPathology: carcinoma."
     (tmp_path / "r.txt").write_text(text)
     assert main(["concepts", str(tmp_path / "r.txt")]) == 0
     assert (endpoint.requests, json.loads(capsys.readouterr().out)) == ([], {"shape.oval": True})
@@ -112,7 +115,7 @@ def test_extraction_sends_only_the_findings_and_trusts_only_quoted_words(endpoin
 
     items[0]["concept"] = "shape.round"
     assert main(["concepts", str(tmp_path / "r.txt"), *endpoint.options]) == 0
-    assert "contradicts the rules" in capsys.readouterr().err
+    assert "do not confirm" in capsys.readouterr().err
     endpoint.answer = lambda _: "nonsense"
     assert main(["concepts", str(tmp_path / "r.txt"), *endpoint.options]) == 0
     assert "no usable answer" in capsys.readouterr().err

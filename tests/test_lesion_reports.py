@@ -91,7 +91,7 @@ def test_a_call_that_differs_from_the_management_is_explained():
         ('{"treshold": 0.5}', "'treshold' was unexpected"),
         ('{"threshold": 50}', "threshold: 50 is greater"),
         ('{"bands": [{"up_to_percent": 1, "category": "3", "management": "Wait", "biopsy": false}]}', "rise to 100"),
-        ("threshold: 0.5", "not JSON"),
+        ("threshold: 0.5", "is not JSON"),
     ],
 )
 def test_faulty_rules_are_refused(text, message, tmp_path):
@@ -139,6 +139,7 @@ def test_the_page_decides_as_python_does_and_its_corrections_come_back(page, cbm
             buttons = page.locator("#concepts button:not(.undo)").all()
             for at in [*random.choice(25, 6), *random.choice(len(buttons), 2)]:
                 buttons[at].click()
+            page.fill("#comment", HOSTILE)
             with page.expect_download() as download:
                 page.click("#save")
             download.value.save_as(tmp_path / f"{download.value.suggested_filename[:-4]} ({2 - turn}).csv")
@@ -153,6 +154,7 @@ def test_the_page_decides_as_python_does_and_its_corrections_come_back(page, cbm
             assert report["probability"] != before["probability"]
     page.goto(sorted(tmp_path.glob("1/cases/*.html"))[0].as_uri())
     assert_shows(page, corrected[0])
+    assert page.input_value("#comment") == corrected[0]["comment"] == HOSTILE
     page.click("#reset")
     assert_shows(page, reports[0])
 
@@ -175,5 +177,7 @@ def test_hostile_text_stays_text_and_the_page_prints_on_one_sheet(page, scored, 
     page.locator("#slice").fill("0")
     assert page.locator(".panels img:visible").first.get_attribute("alt") == "Subtraction, slice 1"
     page.goto(sorted(scored[0].glob("cases/*.html"))[2].as_uri())
-    page.evaluate("document.querySelector('footer p').remove()")  # it lists this test's hundred bands
-    assert page.pdf(format="A4").count(b"/Type /Page\n") == 1
+    page.click("#concepts button")
+    page.evaluate("document.querySelector('footer p').firstChild.data = 'x'.repeat(400)")  # for this test's 100 bands
+    page.fill("#comment", HOSTILE)
+    assert page.pdf(format="Letter").count(b"/Type /Page\n") == 1

@@ -87,8 +87,8 @@ def test_worksheets_are_blinded_and_shuffled(blank, capsys):
             assert "synthetic-0" not in page and ("BI-RADS" in page) == ("robability" in page) == (phase == "2")
     book = openpyxl.load_workbook(blank / "phase1/A.xlsx")
     columns = [cell.value for cell in book.active[4]]
-    assert len(book.active.data_validations.dataValidation) == len(columns) - 3 and "Margin" in columns
-    assert sheet(blank, 1, "A").drop(columns="Side").isna().all(axis=None)
+    assert len(book.active.data_validations.dataValidation) == len(columns) - 4 and "Margin" in columns
+    assert sheet(blank, 1, "A").drop(columns=["Reader", "Side"]).isna().all(axis=None)
     assert main(["readers", "analyse", str(blank)]) == 1 and "No worksheet has" in capsys.readouterr().err
     assert main(["readers", "example", str(blank), "-o", str(blank)]) == 1
 
@@ -140,3 +140,12 @@ def test_typed_ratings_are_understood_or_listed_and_gaps_are_left_out(filled, bl
     assert [one["rated_twice"] for one in load(filled / "results.json")["readers"].values()] == [7, 8, 0]
     assert analyse((5, "BI-RADS", "3-4"), (6, "Seconds", "2:30"), (7, "Margin", "spiky"), (8, "Lesion", "L1")) == 1
     assert "4 problems" in capsys.readouterr().err
+    shutil.copyfile(filled / "phase2/B.xlsx", path)
+    assert main(["readers", "analyse", str(filled)]) == 1 and "another reader's" in capsys.readouterr().err
+    shutil.rmtree(filled / "phase2")
+    assert main(["readers", "analyse", str(filled)]) == 0
+    alone = load(filled / "results.json")["readers"]["A"]
+    assert alone["help"]["p"] is None and None not in (
+        alone["phases"]["1"]["accuracy"],
+        alone["model_against_reader"]["p"],
+    )

@@ -87,9 +87,31 @@ def found(text):
         ("History: irregular mass on ultrasound.\nFindings: oval mass.", "shape.oval"),
         (
             "Oval mass.\nPATHOLOGY\nStellate tumour.\n\nSkin invasion and fat necrosis.\nImpression: smooth margin",
-            "shape.oval margin.circumscribed",
+            "shape.oval",
         ),
         ("Round mass; biopsy showed fat necrosis. Margins are irregular on the slides.", "shape.round"),
+        ("Margin: Not circumscribed - irregular", "-margin.circumscribed margin.irregular"),
+        (
+            "Skin thickening, cysts and adenopathy are absent.",
+            "-associated.skin_thickening -non_enhancing.cyst -associated.axillary_adenopathy",
+        ),
+        (
+            "No evidence of washout, hamartoma and rim enhancement.",
+            "-delayed.washout -fat_containing.hamartoma -enhancement.rim",
+        ),
+        ("Skin invasion: nil\nChest wall invasion: N/A\nNeg for washout", "-associated.skin_invasion -delayed.washout"),
+        (
+            "Shape: [ ] oval [x] round\nCyst (-), hamartoma (+)",
+            "-shape.oval shape.round -non_enhancing.cyst fat_containing.hamartoma",
+        ),
+        ("Oval mass, previously with washout. Restricted diffusion cannot be assessed.", "shape.oval"),
+        ("The liver has a cyst. Return if skin thickening develops.", ""),
+        ("There is an oval mass. No associated\nskin thickening.", "shape.oval -associated.skin_thickening"),
+        ("Clinical details: round lump.\nReport:\nOval mass.", "shape.oval"),
+        ("History: round lump.\nThe mass with a biopsy clip shows washout.", "delayed.washout"),
+        ("Pathology: round tumour.\nFindings: Oval mass.", "shape.oval"),
+        ("Findings: Oval mass.\nAddendum: IDC.\nThere was skin invasion.", "shape.oval"),
+        ("Findings: Oval mass.\nPathology report\nFindings: Carcinoma with skin invasion.", "shape.oval"),
         ("Biopsy recommended.\nThe mass is oval.", "shape.oval"),
     ],
 )
@@ -107,6 +129,8 @@ def test_each_concept_is_found_in_its_own_phrase(concept):
     ("text", "several"),
     [
         ("Two irregular masses", True),
+        ("A mass at 2:00 with washout. A mass at 9:00 is T2 bright.", True),
+        ("Scattered foci are consistent with background.\nMasses: left, 13 mm, round.", False),
         ("An oval mass. A second, smaller enhancing nodule lies behind it.", True),
         ("Right breast: oval mass.\nLeft breast: spiculated mass.", True),
         ("A mass at 2 o'clock. A mass at 9 o'clock.", True),
@@ -205,3 +229,11 @@ def test_a_flagged_report_labels_nothing_until_it_is_checked(tmp_path):
     label = LabelConceptsd(vars(BANK))
     assert set(label({"report": str(tmp_path / "r.txt")})["concept_labels"]) == {-1}
     assert label({"report": {"text": "One oval mass"}})["concept_labels"] == BANK.encode({"shape.oval": True})
+
+
+def test_a_report_that_two_lesions_share_or_that_states_nothing_is_flagged(tmp_path):
+    (tmp_path / "m.csv").write_text("patient_id,report\np,Oval mass\np,Oval mass\nq,Oval mass\nr,See above\n")
+    assert main(["concepts", str(tmp_path / "m.csv"), "-o", str(tmp_path / "c.csv")]) == 0
+    assert pd.read_csv(tmp_path / "c.csv")["flag"].fillna("").tolist() == [SEVERAL, SEVERAL, "", "states no concept"]
+    (kept,) = with_findings([{"case_id": "r", "concepts": {"shape.round": True}}], "concepts", tmp_path / "c.csv")
+    assert (kept["concepts"], kept["image_flagged"]) == ({"shape.round": True}, True)

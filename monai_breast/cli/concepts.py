@@ -42,12 +42,13 @@ def run(options: Namespace) -> None:
             print(f"Flagged: {extraction.flag}.", file=sys.stderr)
 
 
-def _write_sheet(options: Namespace, bank: Any, read: Callable[[str, Any], Any]) -> None:
+def _write_sheet(options: Namespace, bank: Any, read: Callable[..., Any]) -> None:
     from tqdm import tqdm
 
     from monai_breast.data.concept_sheet import write_concept_sheet
     from monai_breast.data.layouts import LAYOUTS
     from monai_breast.data.manifest import read_manifest
+    from monai_breast.data.report_text.extraction import Extraction
     from monai_breast.data.report_text.sentences import report_of
 
     if options.output.exists() or options.output.suffix.lower() not in (".xlsx", ".csv"):
@@ -55,13 +56,17 @@ def _write_sheet(options: Namespace, bank: Any, read: Callable[[str, Any], Any])
     others = {*LAYOUTS["cbm"].paths, *LAYOUTS["cbm"].options} - {"report"}
     cases = read_manifest(options.source, "cbm", columns=options.columns, labelled=False, skip=others).cases
     refuse_all(options.source.name, [problem for case in cases for problem in case.get("problems", ())])
-    texts = {
-        case["case_id"]: report_of(case) for case in sorted(cases, key=lambda case: case["rows"]) if case["report"]
-    }
-    if not texts:
+    cases = sorted((case for case in cases if case["report"]), key=lambda case: case["rows"])
+    if not (texts := [report_of(case) for case in cases]):
         raise InputError(f"{options.source.name} has no report in its 'report' column.")
-    shown = tqdm(texts.items(), "Reading reports", leave=False, delay=2, mininterval=1)
-    extractions = {case_id: read(text, bank) for case_id, text in shown}
+    extractions: dict[str, Extraction] = {}
+    for case, text in zip(tqdm(cases, "Reading reports", leave=False, delay=2, mininterval=1), texts, strict=True):
+        try:
+            extractions[case["case_id"]] = read(text, bank, shared=case["shares_report"])
+        except InputError as error:  # an endpoint that has answered before need not cost the other reports
+            if not extractions:
+                raise
+            extractions[case["case_id"]] = Extraction((), str(error))
     write_concept_sheet(options.output, extractions, bank)
     stated, flagged = (
         sum(len(one.mentions) for one in extractions.values()),

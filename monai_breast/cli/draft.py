@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_columns(parser)
     parser.add_argument("--labels", type=json.loads, help="your label words, as in training")
     parser.add_argument("--covariates", default="", help="other columns to copy, such as age,site")
+    parser.add_argument("--worksheet", help="its name, if several fit")
 
 
 def run(options: Namespace) -> None:
@@ -23,5 +24,5 @@ def run(options: Namespace) -> None:
     from monai_breast.data.intake.draft import write_draft
 
     covariates = [name.strip() for name in options.covariates.split(",") if name.strip()]
-    names = {"columns": options.columns, "labels": options.labels, "covariates": covariates}
+    names = {name: getattr(options, name) for name in ("columns", "labels", "worksheet")} | {"covariates": covariates}
     print(write_draft(options.bundle, options.index, options.sheet, options.output, **names))

@@ -76,8 +76,8 @@ def explanation(band: Band, call: bool, threshold: float) -> str:
 def read_rules(path: Path) -> Rules:
     try:
         content = read_json(path)
-    except ValueError as error:
-        raise InputError(f"{path.name} is not JSON ({error}).") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path.name} is missing or is not JSON ({error}).") from error
     if fault := best_match(Draft202012Validator(_SCHEMA).iter_errors(content)):
         raise InputError(f"{path.name}: {fault.json_path.removeprefix('$.')}: {fault.message}.")
     bands = [Band(**band) for band in content.get("bands", ())] or BIRADS_BANDS

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,23 @@ _STATES: dict[str, bool | None] = {
     **dict.fromkeys(("", "null", "none", "na", "unknown", "unmentioned")),
 }
 _ITEM = re.compile(r"\s*(?:(no\s+|not\s+|!)?(\w+\.\w+)(?:\s*[=:]\s*(\w+))?)?(?:[,;|\s]+|$)")
+
+
+@dataclass
+class _Entry:
+    """What one sheet says about one lesion."""
+
+    saved: str
+    comment: str
+    states: list[tuple[str, str]] = field(default_factory=list)
+    flagged: bool = False
+
+    def onto(self, case: dict[str, Any], column: str) -> dict[str, Any]:
+        """A sheet that states no concept leaves the manifest's. Corrections that were all undone do replace its own."""
+        findings = _findings(self.states)
+        if column == "corrections":
+            return case | {column: findings} | ({"comment": self.comment} if self.comment else {})
+        return case | {column: findings or case.get(column) or {}, "image_flagged": self.flagged}
 
 
 def parse_findings(cell: str) -> Findings:
@@ -49,7 +67,7 @@ def read_findings(source: str | Path | Mapping[str, Any], case_id: str | None) -
         rows = _sheet(path, path.stat().st_mtime_ns)
         if case_id not in rows:
             raise InputError("it has no row with this lesion's case_id. Add one, or leave the cell blank.")
-        return _findings(rows[case_id][1])
+        return _findings(rows[case_id].states)
 
 
 def _findings(items: Iterable[tuple[str, Any]]) -> Findings:
@@ -72,24 +90,25 @@ def with_findings(
     """
     given = [sources] if isinstance(sources, Path) else sources or []
     paths = [path for one in given for path in (sorted(one.glob("corrections*.csv")) if one.is_dir() else [one])]
-    entries: dict[str | None, list[tuple[str, Findings]]] = {}
+    entries: dict[str | None, list[_Entry]] = {}
     for path in paths:
         with _reading(path):
-            for case_id, (saved, items) in _sheet(path, path.stat().st_mtime_ns).items():
-                entries.setdefault(case_id, []).append((saved, _findings(items)))
+            for case_id, entry in _sheet(path, path.stat().st_mtime_ns).items():
+                _findings(entry.states)  # so that a fault names its file
+                entries.setdefault(case_id, []).append(entry)
     known = entries.keys() & {case["case_id"] for case in cases}
     if given and not known:
         raise InputError(f"{given[0].name} has no {column} for any case_id of the manifest.")
     if unclear := sorted(
-        str(one) for one in known if len(entries[one]) > 1 and not all(saved for saved, _ in entries[one])
+        str(one) for one in known if len(entries[one]) > 1 and not all(entry.saved for entry in entries[one])
     ):
         raise InputError(f"Several sheets have {column} for {', '.join(unclear[:5])}. Keep one for each lesion.")
     if len(known) < len(entries):
         logger.warning(
             "The %s of %d lesions that are not in this cohort are left out.", column, len(entries) - len(known)
         )
-    latest = {case_id: max(entries[case_id], key=lambda entry: entry[0])[1] for case_id in known}
-    return [case | {column: latest[case["case_id"]]} if case["case_id"] in known else case for case in cases]
+    latest = {case_id: max(entries[case_id], key=lambda entry: entry.saved) for case_id in known}
+    return [latest[case["case_id"]].onto(case, column) if case["case_id"] in known else case for case in cases]
 
 
 @contextmanager
@@ -103,8 +122,8 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 @lru_cache(4)
-def _sheet(path: Path, _changed: int) -> dict[str | None, tuple[str, list[tuple[str, str]]]]:
-    """By lesion, when it was saved and its states. Flagged rows are left out until someone has emptied the flag.
+def _sheet(path: Path, _changed: int) -> dict[str | None, _Entry]:
+    """By lesion. Flagged rows are left out until someone has emptied the flag.
 
     A sheet has one row for each lesion and concept, or one row a lesion with a column for each concept.
     """
@@ -118,11 +137,13 @@ def _sheet(path: Path, _changed: int) -> dict[str | None, tuple[str, list[tuple[
         raise InputError("it needs the column case_id, and either 'concept' and 'state' or a column for each concept.")
     if near := [name for name in sheet.header if name.lower().startswith(tuple(groups)) and "." not in name]:
         raise InputError(f"the column {near[0]!r} looks like a concept. Write it as group.name, or rename it.")
-    rows: dict[str | None, tuple[str, list[tuple[str, str]]]] = {}
+    rows: dict[str | None, _Entry] = {}
     for record in sheet.records().values():
         stated = [(concept, record[name]) for name, concept in columns.items()] or [
             (record["concept"], record["state"])
         ]
         case_id = unicodedata.normalize("NFC", unescaped(record["caseid"]))
-        rows.setdefault(case_id, (record.get("saved", ""), []))[1].extend(() if record.get("flag") else stated)
+        entry = rows.setdefault(case_id, _Entry(record.get("saved", ""), unescaped(record.get("comment", ""))))
+        entry.flagged |= bool(record.get("flag"))
+        entry.states += [] if record.get("flag") else stated
     return rows

@@ -11,6 +11,7 @@ from monai_breast.data.files import replacing
 
 _SIDE, _WORKING_SIDE = 48, 512
 _TISSUE_FROM, _FLAT_UNDER = 0.08, 0.001  # as shares of the picture's range
+_EMPTY_UNDER = 0.15  # of the tissue's median
 _LEAST_SIMILARITY = 0.6  # unrelated real images stay under 0.4, and copies are mostly over 0.8
 _PLACEHOLDER_FROM = 4  # patients with one UID: an anonymiser's
 _BLOCK = 1024
@@ -27,11 +28,14 @@ def signature_and_background(pixels: np.ndarray) -> tuple[np.ndarray, list[float
     small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA).astype(np.float32)
     low, high = np.percentile(small[::4, ::4], [1, 99]).astype(np.float32)
     scaled = (small - low) / max(high - low, np.float32(1e-9))
-    tissue = scaled > _TISSUE_FROM
+    # By the tissue's median, since a bright lesion must not change what counts as empty.
+    lit = scaled[scaled > _TISSUE_FROM / 4]
+    tissue = scaled > (_EMPTY_UNDER * np.median(lit) if lit.size else 0)
     rows, columns = (np.flatnonzero(tissue.mean(axis=axis) > 0.02) for axis in (1, 0))
     top, bottom, left, right = (*rows[[0, -1]], *columns[[0, -1]]) if len(rows) and len(columns) else (0, 0, 0, 0)
     margins = np.array([[top, size[1] - 1 - bottom], [left, size[0] - 1 - right]]) / [[size[1]], [size[0]]]
-    empty = small[~tissue]
+    clear = cv2.dilate(tissue.view(np.uint8), np.ones((9, 9), np.uint8)) == 0
+    empty = small[clear] if clear.any() else np.array([low])
     background = [1 - tissue.mean(), *np.sort(margins).ravel(), np.median(empty), empty.std()]
     return np.stack([_signs(scaled), _signs(scaled[top : bottom + 1, left : right + 1])]), list(map(float, background))
 

@@ -150,7 +150,10 @@ def read_manifest(
     )
     cases = [make_case(case_id, bags[case_id], layout, by_row) for case_id in sorted(bags)]
     if layout.case == "lesion":
-        cases = [case | {"one_of_several": counts[case["patient_id"]] > 1} for case in cases]
+        reports = Counter((case["patient_id"], str(case["report"])) for case in cases)
+        for case in cases:
+            case["one_of_several"] = counts[case["patient_id"]] > 1
+            case["shares_report"] = bool(case["patient_id"]) and reports[case["patient_id"], str(case["report"])] > 1
     return Manifest(
         cases=cases,
         layout=layout,
@@ -198,6 +201,7 @@ def find_columns(
     columns: Mapping[str, str] | None,
     covariates: Sequence[str],
     required: Sequence[str],
+    worksheet: str | None = None,
 ) -> tuple[Sheet, dict[str, int]]:
     """Read a sheet, and find in it our columns under the user's names, and the covariates."""
     columns = columns or {}
@@ -205,7 +209,7 @@ def find_columns(
         raise InputError("""columns maps our names to yours, such as '{"image": "File name"}'.""")
     refuse_all("Setting 'columns'", [f"{n!r} is not ours. {suggest(n, ours)}" for n in columns if n not in ours])
     names = {str(name): str(name) for name in (*ours, *covariates)} | dict(columns)
-    sheet = read_sheet(path, names.values())
+    sheet = read_sheet(path, names.values(), worksheet)
     return sheet, _positions(path, sheet, names, {*required, *columns, *map(str, covariates)})
 
 

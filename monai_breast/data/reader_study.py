@@ -1,5 +1,6 @@
 """A reader study's folder: its key, and the worksheets that readers fill in."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -15,12 +16,13 @@ from monai_breast.data.sheets import plain_name, read_sheet
 from monai_breast.data.workbooks import write_workbook
 from monai_breast.errors import InputError, refuse_all
 
+logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 PHASES = {"1": "without the model", "2": "with the model's report"}
 CATEGORIES = ("2", "3", "4", "5")  # the last two call a lesion malignant
 MAX_READERS = 100
 _LESION, _CATEGORY, _SECONDS = "Lesion", "BI-RADS", "Seconds"
-_SYNTHETIC = "Synthetic"
+_READER, _SYNTHETIC = "Reader", "Synthetic"
 
 
 def parse_readers(words: Sequence[str]) -> dict[str, float]:
@@ -108,7 +110,7 @@ class ReaderStudy:
         for at in self.orders[phase][reader]:
             lesion, rating = self.lesions[at], example[at] if example else {}
             rows.append(
-                {_LESION: lesion["codes"][phase], "Side": lesion["side"] or ""}
+                {_LESION: lesion["codes"][phase], _READER: reader, "Side": lesion["side"] or ""}
                 | {title: rating.get(title, "") for title in self.questions}
                 | {_CATEGORY: rating.get("category", ""), _SECONDS: rating.get("seconds", "")}
                 | ({_SYNTHETIC: "yes"} if example else {})
@@ -128,11 +130,18 @@ class ReaderStudy:
             places = {plain_name(lesion["codes"][phase]): at for at, lesion in enumerate(self.lesions)}
             for reader in self.readers:
                 path, seen = self.worksheet(phase, reader), set()
+                if not path.exists():
+                    logger.warning(
+                        "There is no phase%s/%s, so that reader counts as not having read.", phase, path.name
+                    )
+                    continue
                 for number, cells in read_sheet(path, [_LESION, _CATEGORY, *self.questions]).records().items():
                     try:
                         at = places.get(plain_name(cells.get(plain_name(_LESION), "")))
                         if at is None or at in seen:
                             raise InputError("its lesion's code is repeated, or is not one of this phase.")
+                        if plain_name(cells.get(plain_name(_READER)) or reader) != plain_name(reader):
+                            raise InputError("it is another reader's. Put each worksheet back under its own name.")
                         seen.add(at)
                         rows.append({"reader": reader, "phase": phase, "lesion": at} | self._rating(cells))
                     except InputError as error:
@@ -148,7 +157,9 @@ class ReaderStudy:
         if missing := [title for title in (_CATEGORY, _SECONDS, *self.questions) if plain_name(title) not in cells]:
             raise InputError(f"the column {missing[0]!r} is missing. Put it back, even if it is empty.")
         category, seconds = cells[plain_name(_CATEGORY)], cells[plain_name(_SECONDS)]
-        if category and (birads_category(category) not in CATEGORIES or len(re.findall(r"[1-9]", category)) > 1):
+        if category and (
+            birads_category(category) not in CATEGORIES or len(re.findall(r"\d", category.removesuffix(".0"))) > 1
+        ):
             raise InputError(f"BI-RADS {category!r} is none of {', '.join(CATEGORIES)}.")
         duration = re.fullmatch(r"(\d{1,5}(?:[.,]\d+)?) ?(?:s|sec|secs|seconds)?", seconds.lower())
         if seconds and not duration:

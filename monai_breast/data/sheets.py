@@ -67,7 +67,9 @@ def read_sheet(path: Path, expected: Collection[str], worksheet: str | None = No
         raise InputError(f"{path.name} is empty.")
     tables = {name: sheet for name, score, sheet in scored if score == best}
     if reader is not _csv_grids and best[0] and sum(bool(sheet.rows) for sheet in tables.values()) > 1:
-        raise InputError(f"{path.name} has several worksheets that fit ({', '.join(tables)}). Keep only one.")
+        raise InputError(
+            f"{path.name} has several worksheets that fit ({', '.join(tables)}). Keep one, or in draft name it."
+        )
     return max(tables.values(), key=lambda sheet: len(sheet.rows))
 
 

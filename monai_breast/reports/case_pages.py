@@ -29,7 +29,7 @@ def write_predictions(
         page = f"cases/{number:04d}_{re.sub(r'[^A-Za-z0-9_-]+', '_', case['case_id'])[-60:]}.html"
         decided: dict[str, Any] = {"category": None} if reporter else {}
         if reporter and one.lesion:
-            report = reporter.write(folder / page, case["case_id"], one)
+            report = reporter.write(folder / page, case["case_id"], one, case.get("comment", ""))
             decided = {"call": int(report["call"] == "malignant"), "category": report["category"]}
         else:
             picture = one.picture and data_uri(one.picture, "jpeg")

@@ -65,21 +65,29 @@ def _metrics(cases: pd.DataFrame) -> dict[str, float]:
 
 
 def _reader(study: ReaderStudy, ratings: pd.DataFrame, paired: pd.DataFrame, choices: dict[str, Any]) -> dict[str, Any]:
-    both = _phases(paired)
-    alone, helped = ((own["call"] == own["label"]).to_numpy() for own in both)
-    model = (both[0]["model"] == both[0]["label"]).to_numpy()
+    both, rated = _phases(paired), _phases(ratings[ratings["category"].notna()].astype({"probability": float}))
+    alone, helped = (_right(own, "call") for own in both)
     return {
         "rated_twice": len(alone),
         "phases": {
             phase: _metrics(own) | {"concept_accuracy": _concept_accuracy(study, own.set_index("lesion"))}
-            for phase, own in zip(PHASES, both, strict=True)
+            for phase, own in zip(PHASES, both if len(paired) else rated, strict=True)
         },
-        "help": dict(zip(("gained", "lost", "p"), mcnemar(helped, alone), strict=True)),
-        "model_against_reader": dict(zip(("gained", "lost", "p"), mcnemar(model, alone), strict=True)),
+        "help": _mcnemar(helped, alone),
+        "model_against_reader": _mcnemar(_right(rated[0], "model"), _right(rated[0], "call")),
         "times": _times(ratings),
         "between_phases": {item: _ac1(ratings, "phase", item, own) for item, own in choices.items()},
         "changes": _changes(both),
     }
+
+
+def _right(ratings: pd.DataFrame, call: str) -> np.ndarray:
+    return (ratings[call] == ratings["label"]).to_numpy()
+
+
+def _mcnemar(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
+    gained, lost, p = mcnemar(first, second)
+    return {"gained": gained, "lost": lost, "p": p if len(first) else np.nan}
 
 
 def _concept_accuracy(study: ReaderStudy, answers: pd.DataFrame) -> float:

@@ -126,7 +126,8 @@ class StudyResults:
 
     def by_fold(self, arm: str) -> pd.DataFrame:
         """The metrics of `fold_partition`, one row a fold."""
-        folds = self.cases[arm, self.fold_partition].groupby("fold", sort=False)
+        scored = self.cases[arm, self.fold_partition]
+        folds = scored.groupby("fold", sort=False) if "fold" in scored else [(self.record["folds"][0], scored)]
         return pd.DataFrame({fold: point_metrics(cases) for fold, cases in folds}).T
 
     def pairs(self) -> dict[str, tuple[str, str]]:

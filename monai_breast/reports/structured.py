@@ -89,11 +89,13 @@ class LesionReporter:
             return {"narrative": template, "narrative_source": f"template; the language model's was rejected: {fault}"}
         return {"narrative": reworded, "narrative_source": "language model, checked against the data"}
 
-    def write(self, page: Path, case_id: str, one: Prediction) -> dict[str, Any]:
+    def write(self, page: Path, case_id: str, one: Prediction, comment: str = "") -> dict[str, Any]:
         """Write the page, and beside it the JSON, the text and the key image. Returns the report."""
-        report = self.report(case_id, one) | {"key_images": page.with_suffix(".jpg").name}
+        report = self.report(case_id, one) | {"key_images": page.with_suffix(".jpg").name, "comment": comment}
+        present = {finding.concept for finding in one.findings if finding.present}
+        denied = {concept for concept in self.bank.concepts if not present.intersection(self.bank.rivals(concept))}
         write_json(page.with_suffix(".json"), report)
-        write_page(page.with_suffix(".txt"), "lesion.txt", report=report)
+        write_page(page.with_suffix(".txt"), "lesion.txt", report=report, denied=denied)
         if one.lesion and one.lesion.views:
             with replacing(page.with_suffix(".jpg")) as partial:
                 partial.write_bytes(one.lesion.views.key_image)

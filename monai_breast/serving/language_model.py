@@ -1,6 +1,7 @@
 """Extraction and narrative by a language model at an OpenAI-compatible endpoint. Only a user can name one."""
 
 import os
+import re
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
@@ -37,7 +38,7 @@ class LanguageModel:
     """The key comes from `KEY_VARIABLE` alone, so that no other service's key is sent to this one."""
 
     def __init__(self, url: str | None, model: str | None) -> None:
-        if not model or not url or urlsplit(url).scheme not in ("http", "https"):
+        if not model or not url or not re.fullmatch(r"https?://(?:[\w.-]+|\[[\w:]+\])(?::\d{1,5})?(?:/[!-~]*)?", url):
             raise InputError("A language model needs its name, and its URL, such as http://127.0.0.1:8080/v1.")
         # Neither a redirect nor a proxy may carry patients' text beyond the address that was named.
         http = openai.DefaultHttpxClient(follow_redirects=False, trust_env=urlsplit(url).hostname not in _LOOPBACK)
@@ -47,11 +48,11 @@ class LanguageModel:
             base_url=url, api_key=key, organization="", project="", timeout=_TIMEOUT_S, max_retries=1, http_client=http
         )
 
-    def extract(self, text: str, bank: ConceptBank) -> Extraction:
+    def extract(self, text: str, bank: ConceptBank, *, shared: bool = False) -> Extraction:
         """It gets only the sentences about images, without diagnoses. A concept counts only if its words are there."""
         sentences = [without_diagnoses(one) for one in imaging_sentences(text) if _describes(one, bank)]
         if not sentences:
-            return Extraction(())
+            return settled((), bank, several=shared)
         ids: Any = Literal[tuple(bank.concepts)]
         item: Any = create_model("Concept", words=(str, Field(max_length=200)), concept=(ids, ...), present=(bool, ...))
         items = (list[item], Field(max_length=len(bank.concepts)))
@@ -66,11 +67,9 @@ class LanguageModel:
             for sentence in sentences
             if (words := one.words.strip(" .").lower()) and words in sentence.lower()
         )
-        found, by_rules = settled(mentions, bank, several=answer.several_lesions), extract(text, bank)
-        contradicts = any(
-            {*pair} == {0, 1} for pair in zip(*(bank.encode(one.findings) for one in (found, by_rules)), strict=True)
-        )
-        flags = (found.flag, by_rules.flag, "the language model contradicts the rules" * contradicts)
+        found, by_rules = settled(mentions, bank, several=answer.several_lesions), extract(text, bank, shared=shared)
+        unconfirmed = not found.findings.items() <= by_rules.findings.items()
+        flags = (found.flag, by_rules.flag, "the rules do not confirm the language model" * unconfirmed)
         return Extraction(found.mentions, "; ".join(dict.fromkeys(filter(None, flags))))
 
     def narrate(self, template: str) -> str:
@@ -97,6 +96,8 @@ class LanguageModel:
 
 
 def _describes(sentence: str, bank: ConceptBank) -> bool:
-    """Lines that hold only names, dates or a signature do not."""
+    """Lines that hold only names, dates or a signature do not, though a surname may be one known word."""
     own = (phrase for phrases in bank.words.values() for phrase in phrases)
-    return any(term.known for term in terms_of(sentence)) or any(phrase in sentence.lower() for phrase in own)
+    return sum(term.known for term in terms_of(sentence)) > (len(sentence.split()) > 1) or any(
+        phrase in sentence.lower() for phrase in own
+    )

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -64,7 +65,7 @@ def predict(
         raise InputError("Corrections, rules and a language model are for MRI models. Leave them out.")
     cases, chosen = with_findings(cases, "corrections", corrections), read_rules(rules) if rules else Rules()
     predictor = Predictor(model, device)
-    marker = _claim(output, folder, cases)
+    marker = _claim(output, folder, cases, chosen)
     marks = list(dict.fromkeys([*predictor.record["marks"], *["synthetic"] * synthetic]))
     lesions = predictor.lesions
     reporter = LesionReporter(predictor.record, lesions.bank, marks, chosen, narrate) if lesions else None
@@ -118,11 +119,15 @@ def _images_in(folder: Path) -> list[Path]:
     ]
 
 
-def _claim(output: Path, model: ModelFolder, cases: Sequence[Case]) -> Path:
+def _claim(output: Path, model: ModelFolder, cases: Sequence[Case], rules: Rules) -> Path:
     """Only the same model on the same inputs may replace a folder's scores, as after an interruption."""
     layout = LAYOUTS[model.record()["bundle"]]
     files = [file for case in cases for file in layout.files_of(case)]
-    job = [cases, [content_digest(path) for path in (model.weights_path, *files) if os.access(path, os.R_OK)]]
+    job: list[Any] = [
+        cases,
+        [content_digest(path) for path in (model.weights_path, *files) if os.access(path, os.R_OK)],
+    ]
+    job += [[repr(rules)]] * (rules != Rules())
     marker, digest = output / ".predictions", hashlib.sha256(repr(job).encode()).hexdigest()
     taken = [name for name in OUTPUTS if (output / name).exists()]
     if taken and not (marker.is_file() and marker.read_text() in (digest, _NO_SCORES)):

@@ -1,5 +1,7 @@
 """Setting up a reader study: the model reads each lesion, and every reader gets them blinded and shuffled."""
 
+import os
+import time
 from collections.abc import Mapping
 from itertools import compress
 from pathlib import Path
@@ -51,8 +53,10 @@ def write_reader_study(
     reporter = LesionReporter(predictor.record, bank, marks, read_rules(rules) if rules else Rules())
     questions = questions_of(bank, list(compress(bank.concepts, ensemble.trained)))
     # Codes differ between the phases, so that none recalls an earlier reading.
+    # Nor may the order in which the files were written.
+    cases = [cases[at] for at in random.permutation(len(cases))]
     codes = random.choice(_CODES, (len(cases), len(PHASES)), replace=False)
-    lesions, problems = [], []
+    lesions, problems, now = [], [], time.time()
     with new_folder(output) as root:
         for case, numbers in zip(tqdm(cases, "Scoring", leave=False, delay=2, mininterval=1), codes, strict=True):
             one = predictor(case | {"corrections": None})
@@ -74,6 +78,8 @@ def write_reader_study(
                 }
             )
         refuse_all("Lesions", problems)
+        for page in root.glob("phase*/pages/*"):
+            os.utime(page, (now, now))
         orders = {phase: {name: random.permutation(len(lesions)).tolist() for name in readers} for phase in PHASES}
         study = ReaderStudy(root, dict(readers), questions, lesions, orders, predictor.record["version"], marks)
         study.save()

@@ -31,7 +31,7 @@ _NOTES = {
     "own_mask": "have masks of your own.",
     "unregistered": "have a sequence that could not be registered, and keeps the scanner's alignment.",
     "extracted": "take their concept labels from their report, by rules that no one has checked.",
-    "flagged": "have no concept labels, since their report describes several lesions or contradicts itself.",
+    "flagged": "lost concept labels to a flag on their report or in the concept sheet.",
     "untimed": "have a DCE without timing, so its first phase after contrast counts as the early one.",
 }
 _SAME_LESION_MM = 3

@@ -101,8 +101,9 @@ def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
 
 def sample_fitted(arm: Arm, cases: Sequence[Case]) -> dict[str, Any]:
     """Stand-ins for the `fitted` values that an arm's preprocessing would take from a fold's training cases."""
-    needed = arm.settings.get("representation", "raw") != "raw"
-    return arm.config["fitted"] | (_histogram(arm, cases)[0] if needed else {})
+    if "representation" not in arm.settings:
+        return arm.config["fitted"]
+    return {"histogram": None} if arm.settings["representation"] == "raw" else _histogram(arm, cases)[0]
 
 
 def _histogram(arm: Arm, cases: Sequence[Case]) -> tuple[dict[str, Any], int]:

@@ -25,10 +25,11 @@ class LabelConceptsd(LesionTransform):
         measured = (f"{part}.{lesion.get(f'tic_{part}')}" for part in KINETICS)
         kinetics = {concept: True for concept in measured if concept in self.bank.concepts}
         if lesion.get("report") and lesion.get("concepts") is None:
-            extraction = extract(report_of(lesion), self.bank)
+            extraction = extract(report_of(lesion), self.bank, shared=lesion.get("shares_report", False))
             lesion["image_flagged" if extraction.flag else "image_extracted"] = True
             lesion["concepts"] = None if extraction.flag else extraction.findings
-        lesion.pop("report", None)
+        for private in ("report", "comment"):
+            lesion.pop(private, None)
         labels, corrections = (
             read_findings(lesion.pop(name, None) or {}, lesion.get("case_id")) for name in ("concepts", "corrections")
         )

@@ -62,12 +62,13 @@ def draft(
     columns: Mapping[str, str] | None = None,
     labels: Mapping[str, int] | None = None,
     covariates: Sequence[str] = (),
+    worksheet: str | None = None,
 ) -> Draft:
     """Paths become relative to `folder`. Of the sheet, only a manifest's own columns and the covariates are copied."""
     layout, series = LAYOUTS[bundle], _read_index(index, folder)
     copied = [name for name in (*layout.paths, *layout.options) if name not in _SERIES_COLUMNS]
     ours = dict.fromkeys((*_JOINED, "case_id", "cohort", *layout.shown, *copied))
-    table, positions = find_columns(sheet, list(ours), columns, covariates, required=("patient_id", "label"))
+    table, positions = find_columns(sheet, list(ours), columns, covariates, ("patient_id", "label"), worksheet)
     cells = {
         n: {name: row[at] for name, at in positions.items() if at < len(row) and row[at]}
         for n, row in table.rows.items()

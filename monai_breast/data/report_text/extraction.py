@@ -16,7 +16,8 @@ _BUILT_IN = {*PRESENT, *(concept for by_noun in ADJECTIVES.values() for concept 
 _OF_THE_MASS = ("shape", "margin")
 _OF_THE_LESION = (*_OF_THE_MASS, "signal", "enhancement", "initial", "delayed")
 _SEVERAL = (
-    r"MASSES|multifocal|multicentric|(?:another|second|third|additional|further|separate|other) (?:\S+ ){0,8}?MASS"
+    r"MASSES(?! :|(?: \S+){0,8} BACKGROUND)|multifocal|multicentric"
+    r"|(?:another|second|third|additional|further|separate|other) (?:\S+ ){0,8}?MASS"
     r"|MASS (?:2|ii)(?! \d| mm| cm| x)|MASS (?:\S+ ){0,12}?and an? (?:\S+ ){0,8}?MASS"
 )
 Candidate = tuple[str, bool, int, int, int]  # concept, state, its deciding term, and the first and last of its words
@@ -44,14 +45,14 @@ class Extraction:
         return {mention.concept: mention.present for mention in self.mentions}
 
 
-def extract(text: str, bank: ConceptBank) -> Extraction:
-    """The same text always gives the same result. What the report only suspects counts as unmentioned."""
+def extract(text: str, bank: ConceptBank, *, shared: bool = False) -> Extraction:
+    """What the report only suspects counts as unmentioned. One that several lesions have `shared` is flagged."""
     own = {one: _own_pattern(one, bank) for one in bank.concepts if one in bank.words or one not in _BUILT_IN}
     sentences: list[Sentence] = []
     for raw in imaging_sentences(text):
         sentences.append(Sentence(raw, sentences[-1].next_subject() if sentences else "MASS"))
     mentions = (mention for sentence in sentences for mention in _mentions(sentence, own))
-    return settled(mentions, bank, several=_several_lesions(sentences))
+    return settled(mentions, bank, several=shared or _several_lesions(sentences))
 
 
 def settled(mentions: Iterable[Mention], bank: ConceptBank, *, several: bool) -> Extraction:
@@ -73,7 +74,7 @@ def settled(mentions: Iterable[Mention], bank: ConceptBank, *, several: bool) ->
         elif stated := yes or no:  # skin or nodes that are abnormal on one side are often called normal on the other
             kept.append(stated)
     flags = [SEVERAL] * several + [f"contradicts itself on {name}" for name in dict.fromkeys(conflicts)]
-    return Extraction(tuple(kept), "; ".join(flags))
+    return Extraction(tuple(kept), "; ".join(flags) or "states no concept" * (not kept))
 
 
 def _own_pattern(concept: str, bank: ConceptBank) -> str:
@@ -121,5 +122,5 @@ def _several_lesions(sentences: Sequence[Sentence]) -> bool:
         if lesions := {kind for kind in ("MASS", "NONMASS") if sentence.affirms(kind)}:
             sides.add(side)
             kinds |= lesions
-            hours.update(re.findall(r"(\d+) o ?clock", sentence.line)[:1])
+            hours.update(re.findall(r"(\d+) (?:o ?clock|: [03]0 )", sentence.line)[:1])
     return max(len(sides - {""}), len(kinds), len(hours)) > 1 or any(one.affirms(_SEVERAL) for one in sentences)

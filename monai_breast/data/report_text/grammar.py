@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import takewhile
 
-from monai_breast.data.report_text.lexicon import LESIONS, NOUNS, SUBJECTS
+from monai_breast.data.report_text.lexicon import ADJECTIVES, LESIONS, NOUNS, SUBJECTS
 from monai_breast.data.report_text.terms import terms_of
 
 _REACH = 8  # in terms
@@ -14,15 +14,22 @@ _NOT_NEGATIONS = (
     "(?:no|not|without) (?:(?:significant|significantly|interval|appreciable) )*(?:changed?|increase|decrease|only)"
     "|(?<!rather )than"
 )
-_NEGATED_AFTER = re.compile(
-    "(?:(?:is|are|was|were|has|have|:|ENHANCEMENT|MARGIN|SHAPE|CURVE|MASS) )*(?:(?:absent|none|no|negative)(?= ,| $)"
-    "|resolved|(?:not|no longer) (?:seen|present|identified|evident|observed|noted|detected|visible|demonstrated|"
-    "found))(?= )"
+_NOT_SEEN = (
+    "(?:(?:absent|none|no|negative)(?= ,| $)|resolved|(?:not|no longer) (?:seen|present|identified|evident|observed"
+    "|noted|detected|visible|demonstrated|found))(?= )"
 )
-_HEDGES = r"possible|possibly|questionable|equivocal|partially circumscribed|whether|(?:rule|ruled) out|excluded?|\?"
+_NEGATED_AFTER = re.compile(f"(?:(?:is|are|was|were|has|have|:|ENHANCEMENT|MARGIN|SHAPE|CURVE|MASS) )*{_NOT_SEEN}")
+_LIST_NEGATED_AFTER = re.compile(rf"(?:,|and|or) (?:(?!is |with |but )\S+ ){{1,16}}?(?:are|were) (?:all )?{_NOT_SEEN}")
+_HEDGES = (
+    r"possible|possibly|questionable|equivocal|partially circumscribed|whether|(?:rule|ruled) out|excluded?|\?|: n a"
+    "|(?:not|cannot)(?: be)? (?:assess|evaluat|determin)\\w+"
+)
+# What follows, up to a comma, is not today's state.
+_NOT_NOW = "if|unless|formerly|previously(?! (?:seen|described|noted|identified|demonstrated|biopsied|reported))"
 _TURNS = {"but", "however", "although", "though", "while", "whereas", "which", "with", "there", "except", "apart"}
 # Where the search for the noun that an adjective describes stops.
 _STOPS = _TURNS | {"is", "are", "on", "at", "of", "without", "no", "showing", "shows", "has", "followed", "then", ":"}
+_VERBS = {"is", "are", "was", "shows", "has", "with", "there"}
 _PLACING = {"in", "near", "to", "from", "with"}  # after these, a tissue is only where the lesion lies
 _PREDICATE = re.compile(r"(\S+) (?:phase |pattern )?(?:is|are|:|appears?) (?:\w+ly |not )?$")
 
@@ -49,7 +56,9 @@ class Sentence:
         return any(self.denial(last, last) is None for _, last in self.find(pattern))
 
     def hedges(self, at: int) -> bool:
-        """Whether a word of doubt stands in the same clause."""
+        """Whether a word of doubt stands in the same clause, or it speaks of another time."""
+        if any(first < at and "," not in self.names[first:at] for first, _ in self.find(_NOT_NOW)):
+            return True
         spans = (self.names[min(at, hedge) + 1 : max(at, hedge)] for hedge, _ in self.find(_HEDGES))
         return any(len(between) < _REACH and not {",", *_TURNS}.intersection(between) for between in spans)
 
@@ -111,14 +120,18 @@ class Sentence:
             last: After this may come "is absent".
             in_lists: Whether a negation reaches it across a comma or "and" even if the list has no "or".
         """
-        if after := _NEGATED_AFTER.match(f"{' '.join(self.names[last + 1 : last + 1 + _REACH])} "):
+        rest, opens = f"{' '.join(self.names[last + 1 :])} ", not _VERBS.intersection(self.names[:at])
+        if after := _NEGATED_AFTER.match(rest) or (opens and _LIST_NEGATED_AFTER.match(rest)):
             return last, last + 1 + after[0].count(" ")
         near = {*self.names[max(0, at - 3) : at], *takewhile(lambda name: name not in _TURNS, self.names[at:])}
+        listed = bool(near & {"or", "nor"} or {"evidence", "sign", "signs"}.intersection(self.names[:at]))
         for place in range(at - 1, -1, -1):
             name = self.names[place]
             if name in _NEGATIONS and place not in self.inert and (name != "non" or place == at - 1):
-                return None if self.names[place + 1] == "," else (place, place)
-            if self._ends_negation(place, listed=in_lists or bool(near & {"or", "nor"})):
+                # In "not circumscribed (spiculated)", the first adjective takes all of it.
+                taken = name == "not" and place < at - 1 and self.names[place + 1] in ADJECTIVES and not listed
+                return None if self.names[place + 1] == "," or taken else (place, place)
+            if self._ends_negation(place, listed=in_lists or listed):
                 return None
         return None
 

@@ -16,12 +16,12 @@ _SYNONYMS = {
     "DELAYED": "delayed, late",
     "CYST": "cyst, cysts",
     "SIGNAL": "signal, intensity",
-    "OTHER": "duct, ducts, implant, implants, scar, wall, seroma, oedema, edema, calcifications, liver, vessel",
+    "OTHER": "duct, ducts, implant, implants, scar, wall, seroma, oedema, edema, calcifications, vessel",
     # Adjectives.
     "oval": "oval, ovoid, elliptical, ellipsoid",
     "round": "round, rounded, spherical",
     "lobular": "lobular, lobulated, lobulation, lobulations, macrolobulated",
-    "irregular": "irregular, irregularly",
+    "irregular": "irregular, irregularly, irreg",
     "circumscribed": "circumscribed, well circumscribed, well defined, sharply defined, well demarcated, "
     "well marginated",
     "smooth": "smooth, smoothly, sharp, regular",
@@ -30,7 +30,7 @@ _SYNONYMS = {
     "homogeneous": "homogeneous, homogenous, homogeneously, homogenously, uniform, uniformly",
     "heterogeneous": "heterogeneous, heterogenous, heterogeneously, heterogenously, inhomogeneous, inhomogenous, "
     "inhomogeneously, non uniform, nonuniform, non homogeneous, non homogenous",
-    "rim": "rim, ring, peripheral, peripherally",
+    "rim": "rim, rim like, ring, peripheral, peripherally",
     "septations": "septations, septation, septa, septae, non enhancing septations, non enhancing internal septations, "
     "nonenhancing septations, nonenhancing internal septations, non enhancing septa",
     "clustered_ring": "clustered ring, clustered rings",
@@ -55,7 +55,7 @@ _SYNONYMS = {
     "invasion": "invasion, invades, invading, invaded, infiltration, infiltrates, infiltrating, infiltrated, "
     "involvement, involves, involving",
     "chest_wall": "chest wall",
-    "pectoralis": "pectoralis, pectoral",
+    "pectoralis": "pectoralis, pectoral, pec",
     "axillary": "axillary, axilla, axillae",
     "adenopathy": "adenopathy, lymphadenopathy",
     "enlarged": "enlarged, abnormal, suspicious, pathological, pathologic, metastatic",
@@ -63,8 +63,10 @@ _SYNONYMS = {
     "intramammary NODE": "imln, imlns",
     "hamartoma": "hamartoma, fibroadenolipoma",
     "not": "isn t, aren t, doesn t, don t",
+    "negative": "neg, nil",
 }
 TERMS = {tuple(phrase.split()): term for term, phrases in _SYNONYMS.items() for phrase in phrases.split(", ")}
+TERMS |= {("(-)",): ": no", ("[ ]",): "non", ("[]",): "non", ("\N{BALLOT BOX}",): "non"}  # as forms deny
 # Right as they are, though near to a term; and words of the rules that are worth correcting to.
 PLAIN_WORDS = (
     "nipple diffusion architectural distortion segmental regional diffuse internal necrosis inflammatory intramammary "

@@ -9,89 +9,30 @@ from monai_breast.data.report_text.extraction import extract
 from monai_breast.data.report_text.terms import terms_of
 
 # Words that add no finding. A narrative may use only these and the template's.
-_NEUTRAL = [
+_NEUTRAL = (
+    ", : a an the this that it its there is are was has have having and or nor with in on of at to as by x mri breast "
+    "shows show showing demonstrates demonstrating displays exhibits reveals seen noted present identified observed "
+    "located measures measuring size approximately characterized characterised followed pattern internal phase "
+    "features findings appears also additionally while which corresponding corresponds assessed assessment assigned "
+    "classified estimated risk likelihood model evidence overall well MASS MARGIN SHAPE ENHANCEMENT CURVE DELAYED "
+    "SIGNAL "
+)
+_DENIALS = ("no", "without", "neither")
+_IN_DENIALS = {
     ",",
-    ":",
-    "a",
-    "an",
-    "the",
-    "this",
-    "that",
-    "it",
-    "its",
-    "there",
+    "or",
+    "nor",
+    "and",
+    "evidence",
+    "of",
     "is",
     "are",
-    "was",
-    "has",
-    "have",
-    "having",
-    "and",
-    "or",
-    "with",
-    "in",
-    "on",
-    "of",
-    "at",
-    "to",
-    "as",
-    "by",
-    "x",
-    "mri",
-    "breast",
-    "shows",
-    "show",
-    "showing",
-    "demonstrates",
-    "demonstrating",
-    "displays",
-    "exhibits",
-    "reveals",
     "seen",
     "noted",
-    "present",
     "identified",
     "observed",
-    "located",
-    "measures",
-    "measuring",
-    "size",
-    "approximately",
-    "characterized",
-    "characterised",
-    "followed",
-    "pattern",
-    "internal",
-    "phase",
-    "features",
-    "findings",
-    "appears",
-    "also",
-    "additionally",
-    "while",
-    "which",
-    "corresponding",
-    "corresponds",
-    "assessed",
-    "assessment",
-    "assigned",
-    "classified",
-    "estimated",
-    "risk",
-    "likelihood",
-    "model",
-    "evidence",
-    "overall",
-    "well",
-    "MASS",
-    "MARGIN",
-    "SHAPE",
-    "ENHANCEMENT",
-    "CURVE",
-    "DELAYED",
     "SIGNAL",
-]
-_DENIALS = ("no", "not", "without", "absent", "neither", "nor")
+}
 
 
 def opening(side: str | None, size_mm: Sequence[int]) -> str:
@@ -112,12 +53,14 @@ def discrepancy(narrative: str, report: Mapping[str, Any], bank: ConceptBank) ->
     """How a narrative differs from its report's data; empty if it does not."""
     template, read = compose(report, bank), extract(narrative, bank)
     expected = {concept: state for state in (True, False) for concept in _stated(report, bank, state)}
-    allowed = {*_NEUTRAL, *(term.name for term in terms_of(template)), *_DENIALS * (False in expected.values())}
+    allowed = {*_NEUTRAL.split(), *(term.name for term in terms_of(template)), *_DENIALS}
     category = rf"(?:category|bi-?rads)(?: is| of|:)? {re.escape(report['category'])}(?!\w)"
-    denied = rf"\b(?:{'|'.join(_DENIALS)}) (?:\w+ ){{0,2}}(?:category|bi-?rads|\d)"
-    stated = re.search(category, narrative, re.IGNORECASE) and not re.search(denied, narrative, re.IGNORECASE)
+    stated = re.search(category, narrative, re.IGNORECASE)
     checks = {
-        "its descriptors differ": read.flag or read.findings != expected,
+        "its descriptors differ": (read.flag and expected) or read.findings != expected,
+        "it denies something else": not _denies_only(
+            narrative, [concept_phrase(c) for c in expected if not expected[c]]
+        ),
         "its numbers differ": _numbers(narrative) != _numbers(template)
         or not re.search(rf"(?<![\d.]){report['percent']:.1f} ?%", narrative),
         "its category differs": not stated,
@@ -131,6 +74,17 @@ def _stated(report: Mapping[str, Any], bank: ConceptBank, state: bool) -> list[s
     """That a shape is oval says enough about the other shapes."""
     concepts = (one["concept"] for one in report["descriptors"] if one["present"] is state)
     return [concept for concept in concepts if state or group_of(concept) not in bank.exclusive]
+
+
+def _denies_only(narrative: str, absent: Sequence[str]) -> bool:
+    """Whether each denial is followed, to the end of its sentence, by absent findings and nothing else."""
+    theirs = {term.name for phrase in absent for term in terms_of(phrase)}
+    for sentence in re.split(r"\.(?!\d)|[;!?]", narrative):
+        names = [term.name for term in terms_of(sentence)]
+        for rest in (set(names[at + 1 :]) for at, name in enumerate(names) if name in _DENIALS):
+            if not rest & theirs or not rest <= {*theirs, *_IN_DENIALS, *_DENIALS}:
+                return False
+    return True
 
 
 def _listed(phrases: Sequence[str], word: str) -> str:

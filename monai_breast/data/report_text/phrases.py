@@ -23,6 +23,7 @@ def _curve_type(numbers: str) -> str:
 _DIFFUSION = (_affected("diffusion", "restricted"), "restricted on dwi", _signal("adc", "low"))
 _BRIGHT_DUCTS = (f"linear {_NEAR}{_signal('t1', 'high')}", f"{_signal('t1', 'high')} {_NEAR}OTHER")
 _ADENOPATHY = (
+    "axillary (?:or|and) (?:\\S+ ){1,2}adenopathy",
     "(?<!mammary )(?<!supraclavicular )(?<!mediastinal )adenopathy",
     f"enlarged {_NEAR}axillary NODE",
     f"axillary NODE {_IS}enlarged",
@@ -31,7 +32,7 @@ _ADENOPATHY = (
 PRESENT = {
     "signal.t2_hyperintensity": _signal("t2", "high"),
     "signal.restricted_diffusion": "|".join(_DIFFUSION),
-    "enhancement.rim": "rim (?:like |MASS )?ENHANCEMENT|ENHANCEMENT (?:is |: |pattern )*rim",
+    "enhancement.rim": "rim (?:MASS )?ENHANCEMENT|ENHANCEMENT (?:is |: |pattern )*rim",
     "enhancement.dark_internal_septations": "(?<!ENHANCEMENT )(?<!ENHANCEMENT internal )septations",
     "distribution.multiple_regions": "multiple regions",
     "pattern.clustered_ring": "clustered_ring",

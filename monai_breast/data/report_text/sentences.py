@@ -1,4 +1,4 @@
-"""From a report to the sentences that describe its images. Pathology and history are never among them."""
+"""From a report to the sentences that describe its images. Pathology, history and identifiers are left out."""
 
 import re
 import textwrap
@@ -11,26 +11,39 @@ from charset_normalizer import from_bytes
 from monai_breast.errors import InputError
 
 MAX_REPORT_CHARACTERS = 100_000
-_LONGEST_SENTENCE = 1500
-_WRAPPED_FROM = 55  # a line this long may have been broken by the page
-_PATHOLOGY = (
-    r"(?:histo|cyto)?\s?patholog(?:y|ist)|histo(?:patho)?log\w*|cytolog\w*|immunohisto\w*|microscop\w*|macroscop\w*"
+_LONGEST_SENTENCE, _NARROWEST_PAGE = 1500, 30
+
+
+def _pattern(*alternatives: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{'|'.join(alternatives)})\b", re.IGNORECASE)
+
+
+_LABORATORY = (
+    r"(?:histo|cyto)?patholog(?:y|ist)|histo(?:patho)?log\w*|cytolog\w*|immunohisto\w*|m[ai]croscop\w*|specimen"
 )
-_SKIPPED_HEADING = re.compile(
-    rf"\b(?:{_PATHOLOGY}|patholog\w*|path|biopsy|specimen|gross|diagnosis|history|indications?|clinical|comparison|technique"
-    r"|protocol|prior|previous|reason)\b"
+_PATHOLOGY_HEADING = _pattern(_LABORATORY, r"patholog\w*|path|biopsy|core|gross|diagnosis|addendum")
+_OTHER_HEADING = _pattern(
+    "history|indications?|clinical|comparison|technique|protocol|prior|previous|reason|recommendations?|management",
+    "extramammary|procedure|exam|examination",
 )
-_IMAGING_HEADING = re.compile(r"\b(?:findings?|impression|conclusions?|mri?|imaging|opinion)\b")
-_BREAST_HEADING = re.compile(r"(?:the )?(?:right|left|both)(?: breasts?)?|(?:lesion|mass) ?\d?|breasts?|axillae?")
+_FINDINGS_HEADING = _pattern("findings?|report|results?|description|observations")
+_MRI = _pattern("mri?|imaging")
 _HEADING = re.compile(r"\W*([a-z][a-z0-9 /&()-]{1,40}?)\W*?(:|$)", re.IGNORECASE)
-_RESULT = re.compile(
-    rf"\b(?:{_PATHOLOGY}|specimen|pathologic(?:al)?(?:ly)? (?:exam|result|diagnos|confirm|report)\w*"
-    r"|(?:biopsy|biopsies|excision|resection|lumpectomy|mastectomy|surgery|fnac?)\b[^.]{0,50}?"
-    r"\b(?:show|reveal|confirm|yield|demonstrat|found|result|return)\w*)\b",
-    re.IGNORECASE,
+_RESULT = _pattern(
+    _LABORATORY,
+    r"pathologic(?:al)?(?:ly)? (?:exam|result|diagnos|confirm|report)\w*",
+    r"at (?:surgery|excision)|grade (?:[123]|i{1,3})",
+    r"(?:biopsy|biopsies|excision|resection|lumpectomy|mastectomy|surgery|fnac?)(?!.(?:clip|marker|site|bed"
+    r"|scar|cavity|change|proven))(?: \w+){0,5}? (?:show|reveal|confirm|yield|demonstrat|found|result|return)\w*",
 )
-_OPEN_END = re.compile(r"(?:[,:]|\b(?:no|not|or|nor|and|with|without|of|a|an|the|is|are))\s*$", re.IGNORECASE)
-_NEW_ITEM = re.compile(r"\s*(?:[-*\u2022]|\d+[.)]\s|[\w /-]{1,30}:|no\b|there\b)", re.IGNORECASE)
+_PERSON = _pattern(
+    r"(?:patient|name|mrn|dob|date(?: of \w+)?|born|accession|id|number|address|physician|radiologist)(?= ?:)",
+    r"referr\w+(?= ?:)",
+    r"(?:electronically )?(?:signed|dictated|reported|verified|approved) by|dr",
+)
+_ELSEWHERE = _pattern("liver|hepatic|lung|pulmonary|renal|kidney|thyroid|spleen")
+_OPEN_END = re.compile(r"(?:[,:]|(?<![\w/])(?:no|not|or|nor|and|with|without|of|a|an|the|is|are))$", re.IGNORECASE)
+_NEW_ITEM = re.compile(r"[-*\u2022]|\d+[.)]\s|[a-z][\w /-]{0,30}:(?!\d)", re.IGNORECASE)
 
 
 def read_report(path: Path) -> str:
@@ -48,46 +61,63 @@ def report_of(lesion: Mapping[str, Any]) -> str:
 
 
 def imaging_sentences(text: str) -> list[str]:
-    """Without the sections on pathology, history and technique, and without any sentence's part that gives a result."""
+    """Pathology has conclusions of its own, so after the findings only a heading that names MRI ends it."""
     if len(text) > MAX_REPORT_CHARACTERS:
         raise InputError(f"the report is over the limit of {MAX_REPORT_CHARACTERS:,} characters.")
-    sentences, skipping = [], ""
-    for paragraph in re.split(r"\n\s*\n", text.replace("\r\n", "\n").replace("\r", "\n")):
-        # Reports often start their findings without a heading. Pathology goes on until one comes.
-        skipping = skipping if skipping == "pathology" else ""
-        for line in _lines(paragraph):
-            skipping = "" if skipping == "line" else skipping
-            for sentence in re.split(r"(?<!\d)\.|\.(?!\d)|[;$|!]", line):
-                skipping = _section(sentence, skipping)
-                if skipping:
-                    continue
-                result = _RESULT.search(sentence)
-                sentences.append(sentence[: result.start() if result else None].strip())
-                skipping = "line" if result else ""  # the next sentences may go on with the result
-    return [part for sentence in sentences for part in textwrap.wrap(sentence, _LONGEST_SENTENCE)]
+    lines = [re.split(r"(?<!\d)\.|\.(?!\d)|[;$|!]", line) for line in _unwrapped(text)]
+    headed = any(_FINDINGS_HEADING.search(_heading(sentence)) for line in lines for sentence in line)
+    kept, skipping, begun = [], "", False
+    for line in lines:
+        # Without a heading for the findings, a line of history is taken to be all of it.
+        if skipping in ("history", "result") and (line == [""] or not (headed or skipping == "result")):
+            skipping = ""
+        for sentence in line:
+            skipping = _section(_heading(sentence), skipping, begun)
+            if not skipping and not _ELSEWHERE.search(sentence):
+                ends = [match.start() for match in (_RESULT.search(sentence), _PERSON.search(sentence)) if match]
+                kept.append(sentence[: min(ends, default=None)].strip())
+                begun = begun or bool(_FINDINGS_HEADING.search(_heading(sentence)) if headed else kept[-1])
+                skipping = "result" if _RESULT.search(sentence) else ""
+    return [part for sentence in kept for part in textwrap.wrap(sentence, _LONGEST_SENTENCE)]
 
 
-def _section(sentence: str, skipping: str) -> str:
-    """What is being skipped once this sentence's heading, if it has one, is read."""
+def _heading(sentence: str) -> str:
+    """A few words before a colon, or two on their own."""
     match = _HEADING.match(sentence)
-    heading = match[1].lower() if match and len(match[1].split()) <= (5 if match[2] else 2) else ""
-    if _SKIPPED_HEADING.search(heading) and match and (match[2] or not re.search("no |recommend|advis", heading)):
-        return "pathology" if re.search("path|hist[io](?!r)|cyto|biops|specim|gross|scop|diagn", heading) else "other"
-    resumes = _IMAGING_HEADING.search(heading) or (skipping != "pathology" and _BREAST_HEADING.fullmatch(heading))
-    if resumes or (skipping != "pathology" and re.match(r"\W*(?:on |the |breast )*mri?\b", sentence, re.IGNORECASE)):
+    if not match or len(match[1].split()) > (5 if match[2] else 2):
         return ""
-    return skipping
+    named = _FINDINGS_HEADING.search(match[1]) or _PATHOLOGY_HEADING.search(match[1]) or _OTHER_HEADING.search(match[1])
+    bare = named and not re.search("(?i)no |recommended|advised", match[1])
+    return match[1] if match[2] or bare else ""
 
 
-def _lines(paragraph: str) -> Iterator[str]:
+def _section(heading: str, skipping: str, begun: bool) -> str:
+    """What is being skipped once this heading is read."""
+    if not heading:
+        return skipping
+    if _PATHOLOGY_HEADING.search(heading):
+        return "pathology" if begun or "report" in heading.lower() else "earlier pathology"
+    if skipping == "pathology" or (skipping == "earlier pathology" and not _FINDINGS_HEADING.search(heading)):
+        return "" if _MRI.search(heading) else skipping
+    return "history" if _OTHER_HEADING.search(heading) else ""
+
+
+def _unwrapped(text: str) -> Iterator[str]:
     """Lines that the page broke are joined again."""
+    lines = [line.strip() for line in text.splitlines()]
+    width, cased = max(map(len, lines), default=0), text not in (text.lower(), text.upper())
     joined, last = "", ""
-    for line in paragraph.split("\n"):
-        broken = _OPEN_END.search(last[-12:]) or len(last) >= _WRAPPED_FROM
-        if broken and not _NEW_ITEM.match(line):
+    for line in lines:
+        word = line.partition(" ")[0]
+        full = (
+            width >= _NARROWEST_PAGE and len(last) + 1 + len(word) > width and not re.match(r"(?i)no\b|there\b", line)
+        )
+        full = full and not (_NEW_ITEM.match(last) and len(last) < 1.5 * _NARROWEST_PAGE)  # a field of a form
+        broken = _OPEN_END.search(last[-12:]) or full or (cased and word[:1].islower())
+        if last and line and broken and not (_NEW_ITEM.match(line) or _PERSON.search(last) or _PERSON.match(line)):
             joined += f" {line}"
         else:
             yield joined
             joined = line
-        last = line.strip()
+        last = line
     yield joined

@@ -12,6 +12,7 @@ from monai_breast.data.report_text.phrases import PRESENT
 
 _VOCABULARY = sorted({word for phrase in TERMS for word in phrase}.union(PLAIN_WORDS.split()))
 _NAMES = {*TERMS.values(), *re.findall(r"[a-z]{6,}", " ".join(PRESENT.values()))}
+_DATES_AND_NUMBERS = r"\b\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}\b|\w*\d{4,}\w*"
 _LONGEST = max(map(len, TERMS))
 
 
@@ -29,7 +30,7 @@ class Term:
 
 
 def terms_of(sentence: str) -> list[Term]:
-    found = list(re.finditer(r"[^\W_]+|[,:?]", sentence))
+    found = list(re.finditer(r"[^\W_]+|[,:?\u2610]|\(-\)|\[ ?\]", sentence))
     words, terms, at = [_corrected(match[0].casefold()) for match in found], [], 0
     while at < len(words):
         length = next(
@@ -42,8 +43,8 @@ def terms_of(sentence: str) -> list[Term]:
 
 
 def without_diagnoses(sentence: str) -> str:
-    """With any word that gives away the outcome or the radiologist's verdict taken out."""
-    return " ".join(re.sub(DIAGNOSES, " ", sentence, flags=re.IGNORECASE).split())
+    """Without any word that gives away the outcome or the verdict, and without dates and long numbers."""
+    return " ".join(re.sub(f"{DIAGNOSES}|{_DATES_AND_NUMBERS}", " ", sentence, flags=re.IGNORECASE).split())
 
 
 @lru_cache(50_000)
