@@ -9,7 +9,7 @@ import numpy as np
 
 from monai_breast.data.files import replacing
 
-_SIDE, _WORKING_SIDE = 48, 512
+_SIDE, _WORKING_SIDE = 48, 256
 _TISSUE_FROM, _FLAT_UNDER = 0.08, 0.001  # as shares of the picture's range
 _EMPTY_UNDER = 0.15  # of the tissue's median
 _LEAST_SIMILARITY = 0.6  # unrelated real images stay under 0.4, and copies are mostly over 0.8
@@ -24,17 +24,20 @@ def signature_and_background(pixels: np.ndarray) -> tuple[np.ndarray, list[float
         The signs of its fine texture, shape (2, n): of the whole frame, and of the tissue's box, for padded copies.
         Then the empty share of the frame and of each margin, and the level and spread of what is empty.
     """
-    size = tuple(min(length, _WORKING_SIDE) for length in pixels.shape[::-1])
-    small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+    # Averaging by a whole factor is several times as fast, and costs the edge a few pixels.
+    factors = [-(-length // _WORKING_SIDE) for length in pixels.shape]
+    height, width = (length // factor for length, factor in zip(pixels.shape, factors, strict=True))
+    trimmed, size = pixels[: height * factors[0], : width * factors[1]], (width, height)
+    small = cv2.resize(trimmed, size, interpolation=cv2.INTER_AREA).astype(np.float32)
     low, high = np.percentile(small[::4, ::4], [1, 99]).astype(np.float32)
     scaled = (small - low) / max(high - low, np.float32(1e-9))
     # By the tissue's median, since a bright lesion must not change what counts as empty.
-    lit = scaled[scaled > _TISSUE_FROM / 4]
+    lit = scaled[::2, ::2][scaled[::2, ::2] > _TISSUE_FROM / 4]
     tissue = scaled > (_EMPTY_UNDER * np.median(lit) if lit.size else 0)
     rows, columns = (np.flatnonzero(tissue.mean(axis=axis) > 0.02) for axis in (1, 0))
     top, bottom, left, right = (*rows[[0, -1]], *columns[[0, -1]]) if len(rows) and len(columns) else (0, 0, 0, 0)
     margins = np.array([[top, size[1] - 1 - bottom], [left, size[0] - 1 - right]]) / [[size[1]], [size[0]]]
-    clear = cv2.dilate(tissue.view(np.uint8), np.ones((9, 9), np.uint8)) == 0
+    clear = cv2.dilate(tissue.view(np.uint8), np.ones((5, 5), np.uint8)) == 0
     empty = small[clear] if clear.any() else np.array([low])
     background = [1 - tissue.mean(), *np.sort(margins).ravel(), np.median(empty), empty.std()]
     return np.stack([_signs(scaled), _signs(scaled[top : bottom + 1, left : right + 1])]), list(map(float, background))

@@ -1,12 +1,14 @@
 """The study folder: where each result lies."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from monai_breast.data.files import read_csv, read_json
+from monai_breast.data.files import read_csv, read_json, replacing
 from monai_breast.errors import InputError
 
 FORMAT_VERSION = 1
@@ -102,3 +104,19 @@ class StudyFolder:
         if not self.predictions_path.is_file():
             raise InputError(f"The study in {self.root} is unfinished. Run its command again to resume it.")
         return pd.DataFrame(read_csv(self.predictions_path)).astype({"label": int, "probability": float})
+
+    def write_thumbnails(self, jpegs: Mapping[str, bytes]) -> None:
+        """By case id, in one file."""
+        ends, joined = (
+            np.cumsum([len(one) for one in jpegs.values()]),
+            np.frombuffer(b"".join(jpegs.values()), np.uint8),
+        )
+        with replacing(self.thumbnails_path) as partial, partial.open("wb") as file:
+            np.savez(file, cases=list(jpegs), ends=ends, jpegs=joined)
+
+    def thumbnails(self) -> dict[str, bytes]:
+        if not self.thumbnails_path.exists():
+            return {}
+        with np.load(self.thumbnails_path) as stored:
+            parts = np.split(stored["jpegs"], stored["ends"][:-1])
+            return {case: part.tobytes() for case, part in zip(stored["cases"].tolist(), parts, strict=True)}

@@ -119,8 +119,8 @@ class PretrainedEncoder(nn.Module):
 
     def train(self, mode: bool = True) -> "PretrainedEncoder":
         super().train(mode)
-        for layer in self.modules():
-            if self.frozen_norm and isinstance(layer, nn.BatchNorm2d):
+        for layer in self.modules() if self.frozen_norm else ():
+            if isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
         return self
 

@@ -12,7 +12,6 @@ from monai_breast.reports.clinical_figures import calibration_chart, decision_ch
 from monai_breast.reports.pages import data_uri
 from monai_breast.reports.results import StudyResults
 from monai_breast.reports.tables import Table, estimate_cell, interval_cell, number
-from monai_breast.reports.thumbnails import read_thumbnails
 from monai_breast.stats.bootstrap import Estimate, bootstrap
 from monai_breast.stats.calibration import calibration_slope
 from monai_breast.stats.covariates import MAX_CATEGORIES, as_numbers, known_values
@@ -31,7 +30,7 @@ def clinical_sections(folder: StudyFolder, results: StudyResults, prevalence: fl
     sites = _by_group(results, "external", {site or "no site": own["case_id"] for site, own in context.groupby("site")})
     drawn, pictures = (
         results.arms[: _ARMS_DRAWN if len(results.arms) <= _ARMS_DRAWN else 1],
-        read_thumbnails(folder.thumbnails_path),
+        folder.thumbnails(),
     )
     return {
         "audited": folder.traits_path.exists(),

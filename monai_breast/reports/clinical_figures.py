@@ -24,7 +24,12 @@ def flow_chart(
     figure = Figure(figsize=(8, gap + 2.6), layout="constrained")
     axes = figure.add_subplot(xlim=(0, 1), ylim=(gap + 2.3, 0))
     axes.set_axis_off()
-    style: dict[str, Any] = {"va": "center", "parse_math": False, "bbox": {"boxstyle": "square,pad=0.6", "fc": "white"}}
+    style: dict[str, Any] = {
+        "va": "center",
+        "zorder": 5,
+        "parse_math": False,
+        "bbox": {"boxstyle": "square,pad=0.6", "fc": "white"},
+    }
 
     def arrow(*points: tuple[float, float]) -> None:
         axes.plot(*zip(*points[:-1], strict=True), color="black", linewidth=1)
@@ -82,7 +87,11 @@ def forest_chart(by_arm: Mapping[str, Mapping[str, Any]], marks: Sequence[str]) 
         axes.hlines(rows, low, high, color=colour)
         axes.plot(value, rows, "o", color=colour, markersize=4, label=arm)
     axes.axvline(0.5, color="grey", linestyle=":")
-    axes.set_yticks(range(len(titles)), [title[:50] for title in titles], parse_math=False)
+    axes.set_yticks(
+        range(len(titles)),
+        [f"{title[:50]} ({own['malignant']}/{own['cases']})" for title, own in groups.items()],
+        parse_math=False,
+    )
     axes.set(xlabel="AUROC", xlim=(None, 1.02), ylim=(len(titles) - 0.5, -0.5))
     figure.legend(loc="outside lower center", ncols=3, fontsize="small", frameon=False)
     return marked(figure, marks)

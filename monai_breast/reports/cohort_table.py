@@ -24,6 +24,9 @@ def cohort_table(cohort: Manifest) -> dict[str, Any]:
         ["Patients", *(str(group["patient_id"].nunique()) for group in groups)],
         ["Cases", *(str(len(group)) for group in groups)],
     ]
+    patients = cases.groupby("patient_id").agg({"label": "max", "external": "first"})
+    if len(patients) < sum(group["patient_id"].nunique() for group in groups):
+        rows.append(["Patients, by their worst case", *(str(len(group)) for group in _groups(patients, keys))])
     tests: dict[str, list[list[str]]] = {}
     for name, by_case in cohort.covariates.items():
         table = cases.assign(value=known_values(pd.Series(by_case)))

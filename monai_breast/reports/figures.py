@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
+from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_auc_score, roc_curve
 
 _CLASSES = ("Non-malignant", "Malignant")
 _HISTORY = {
@@ -50,7 +50,8 @@ def comparison_chart(cases: Mapping[str, pd.DataFrame], marks: Sequence[str]) ->
     figure = Figure(figsize=(10, 4.8), layout="constrained")
     roc, precision = figure.subplots(1, 2)
     for index, (arm, own) in enumerate(cases.items()):
-        _curves(roc, precision, own, label=arm, **arm_style(index))
+        area = f" ({roc_auc_score(own['label'], own['probability']):.2f})" if own["label"].nunique() == 2 else ""
+        _curves(roc, precision, own, label=arm + area, **arm_style(index))
     _finish_curves(roc, precision, next(iter(cases.values())))
     return marked(figure, marks)
 

@@ -101,7 +101,7 @@ class StudyResults:
             }
             unbeaten = [name for name, lead in leads.items() if (lead.interval()["low"] or 0) <= 0]
             listed = " or ".join(f"{name} alone (AUROC {self.shortcuts[name].value:.3f})" for name in unbeaten)
-            verdicts[arm] = f"It is not shown to be better than {listed}." if unbeaten else ""
+            verdicts[arm] = f"{arm} is not shown to be better than {listed}." if unbeaten else ""
         return verdicts
 
     def _called(self, arm: str, rows: pd.DataFrame, readout: str) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """A prepared case as one small picture, for contact sheets and a report's worst errors."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -29,14 +28,3 @@ def thumbnail(case: Mapping[str, Any], key: str = "image") -> bytes:
         picture, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA
     )
     return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
-
-
-def read_thumbnails(path: Path) -> dict[str, bytes]:
-    """Those that `Audit.save` stored, by case id; none for a study that has not."""
-    if not path.exists():
-        return {}
-    with np.load(path) as stored:
-        return {
-            case: part.tobytes()
-            for case, part in zip(stored["cases"].tolist(), np.split(stored["jpegs"], stored["ends"][:-1]), strict=True)
-        }

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact
 
-from monai_breast.data.files import replacing, write_csv
+from monai_breast.data.files import write_csv
 from monai_breast.data.fingerprints import Fingerprints
 from monai_breast.data.manifest import Case, describe_rows
 from monai_breast.data.study_folder import StudyFolder
@@ -64,9 +64,7 @@ class Audit:
     def save(self, folder: StudyFolder) -> None:
         rows = self.traits.rename_axis("case_id").reset_index().to_dict("records")
         write_csv(folder.traits_path, list(rows[0]), rows)
-        with replacing(folder.thumbnails_path) as partial, partial.open("wb") as file:
-            lengths, jpegs = list(map(len, self.thumbnails.values())), b"".join(self.thumbnails.values())
-            np.savez(file, cases=list(self.thumbnails), ends=np.cumsum(lengths), jpegs=np.frombuffer(jpegs, np.uint8))
+        folder.write_thumbnails(self.thumbnails)
         self.fingerprints.save(folder.fingerprints_path)
 
 
