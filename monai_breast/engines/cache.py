@@ -13,6 +13,7 @@ from monai_breast import __version__
 from monai_breast.data.files import replacing
 from monai_breast.data.manifest import Case
 
+_MEMORY_BYTES = 400_000_000  # of each dataset; the rest is read from the disk in every epoch
 _CONTENT = 2  # raised whenever the transforms add something to a case
 
 
@@ -27,7 +28,8 @@ class CachedCases(PersistentDataset):
     def __init__(self, data: Sequence[Case], transform: Sequence[Callable] | Callable, cache_dir: Path | str) -> None:
         # joblib's hash, unlike pickle's bytes, does not depend on which equal strings happen to be one object.
         super().__init__(data, transform, cache_dir, hash_transform=lambda steps: joblib.hash(steps).encode())
-        self.folder = Path(cache_dir)
+        self.folder, self._room, self._read = Path(cache_dir), _MEMORY_BYTES, set[str]()
+        self._kept: dict[str, Case] = {}
         steps = self.transform.transforms
         self.shared_steps = next((index for index, step in enumerate(steps) if getattr(step, "fitted", False)), 0)
         self.shared = CachedCases(data, steps[: self.shared_steps], cache_dir) if self.shared_steps else None
@@ -45,7 +47,14 @@ class CachedCases(PersistentDataset):
         self._cached(self.data[index])
 
     def _cachecheck(self, item_transformed: Case) -> Any:
-        return torch.load(self._cached(item_transformed), weights_only=True)
+        name = repr(item_transformed)
+        if (case := self._kept.get(name)) is None:
+            case = torch.load(path := self._cached(item_transformed), weights_only=True)
+            # From its second reading, so that a single pass over the cohort keeps nothing.
+            if name in self._read and self._room > (size := path.stat().st_size):
+                self._kept[name], self._room = case, self._room - size
+            self._read.add(name)
+        return {key: value.clone() if isinstance(value, torch.Tensor) else value for key, value in case.items()}
 
     def _cached(self, case: Case) -> Path:
         path = self.folder / f"{joblib.hash([__version__, _CONTENT, self.transform_hash, repr(case)], 'sha1')}.pt"

@@ -1,6 +1,7 @@
 """Choices that depend on the machine: device, precision and memory allocation."""
 
 import ctypes
+import gc
 import platform
 import re
 from collections.abc import Iterator
@@ -42,6 +43,16 @@ def place(network: nn.Module, device: torch.device) -> nn.Module:
             layout = torch.channels_last if isinstance(layer, nn.Conv2d) else torch.channels_last_3d
             layer.to(memory_format=layout)
     return network
+
+
+@contextmanager
+def collecting_new_objects() -> Iterator[None]:
+    """Have the garbage collector pass over the imported libraries' objects, which take it half a second each time."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 @contextmanager

@@ -93,16 +93,20 @@ class ExplainLesions(Explain):
             return figure
         height = 1.55 * (1 + len(heats)) + 0.7
         figure = Figure(figsize=(8, height))
-        figure.subplots_adjust(0.2, 0.45 / height, 0.99, 1 - 0.3 / height, wspace=0.03, hspace=0.04)
-        panels = figure.subplots(1 + len(heats), max(4, len(planes)), squeeze=False)
-        for panel in panels.flat:
-            panel.set_axis_off()
-        for row, (title, heat) in zip(panels, {"Input": None, **heats}.items(), strict=True):
-            row[0].text(-0.05, 0.5, title, transform=row[0].transAxes, ha="right", va="center", fontsize="small")
-            for at, plane in enumerate(planes.values()):
-                row[at].imshow(plane, cmap="gray", vmin=0, vmax=1, interpolation="bilinear")
-                if heat is not None:
-                    row[at].imshow(heat[at], cmap="autumn", vmin=0, vmax=1, alpha=0.55 * heat[at])
-        for panel, name in zip(panels[0], planes, strict=False):
-            panel.set_title(name.upper(), fontsize="medium")
+        figure.subplots_adjust(0.2, 0.45 / height, 0.99, 1 - 0.3 / height)
+        # As one picture, since each of twenty axes would take as long to draw.
+        axes, side = figure.subplots(), len(next(iter(planes.values())))
+        grey = np.tile(np.hstack(list(planes.values())), (1 + len(heats), 1))
+        heat = np.vstack([0 * grey[:side], *(np.hstack(one) for one in heats.values())])
+        axes.imshow(grey, cmap="gray", vmin=0, vmax=1, interpolation="bilinear")
+        axes.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.55 * heat, interpolation="bilinear")
+        for names, set_ticks, lines in (
+            ([name.upper() for name in planes], axes.set_xticks, axes.axvline),
+            (["Input", *heats], axes.set_yticks, axes.axhline),
+        ):
+            set_ticks(side * (np.arange(len(names)) + 0.5), names)
+            for at in range(1, len(names)):
+                lines(side * at - 0.5, color="white", linewidth=3)
+        axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize="small")
+        axes.set(frame_on=False, anchor="W")
         return self.finished(figure, np.array(list(heats.values())), key_at=0.5, key_height=0.15 / height)

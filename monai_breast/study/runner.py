@@ -17,7 +17,7 @@ from monai_breast.data.files import read_json, write_csv, write_json
 from monai_breast.data.manifest import Manifest
 from monai_breast.data.splits import Fold
 from monai_breast.data.study_folder import PREDICTION_COLUMNS, StudyFolder
-from monai_breast.engines.hardware import reusing_memory
+from monai_breast.engines.hardware import collecting_new_objects, reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.reports.study_report import write_report
 from monai_breast.study.arms import Arm, make_arms
@@ -106,7 +106,11 @@ class _Study:
         first, *others = self.record["arms"].values()
         shared = {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
         with self.tracker.run(self.tracker.name, shared) as parent:
-            with reusing_memory(), study_bar(sum(arm.settings["max_epochs"] for arm, _ in due)) as bar:
+            with (
+                reusing_memory(),
+                collecting_new_objects(),
+                study_bar(sum(arm.settings["max_epochs"] for arm, _ in due)) as bar,
+            ):
                 for arm, fold in due:
                     self._train(arm, fold, parent, bar)
                     gc.collect()  # engines hold their tensors in cycles
