@@ -57,13 +57,13 @@ def test_check_lists_every_problem_at_once_and_exclusions_clear_them(cem_manifes
     rows = pd.read_csv(cem_manifest).assign(image=lambda own: f"{cem_manifest.parent}/" + own["image"])
     first, second, third = (cv2.imread(rows["image"][at], 0) for at in range(3))
     cv2.imwrite(str(tmp_path / "smaller.jpg"), cv2.resize(first, (110, 150), interpolation=cv2.INTER_AREA))
-    cv2.imwrite(str(tmp_path / "relabelled.png"), second)
+    cv2.imwrite(str(tmp_path / "relabelled.jpg"), second)
     for name, pixels in (("a", third[::-1]), ("b", first[::-1])):
         save(dataset(pixels.copy(), Modality="MG", SOPInstanceUID="1.2.3.4"), tmp_path / name)
     (tmp_path / "broken.png").write_text("text")
     added = [
         ("new", "smaller.jpg"),
-        (rows["patient_id"][1], "relabelled.png"),
+        (rows["patient_id"][1], "relabelled.jpg"),
         ("a", "a"),
         ("b", "b"),
         ("c", "absent.png"),
@@ -84,7 +84,9 @@ def test_check_lists_every_problem_at_once_and_exclusions_clear_them(cem_manifes
     assert (status, len(problems)) == (1, 6) and all(problems["text"].str.contains(text).any() for text in expected)
     page = (tmp_path / "check/index.html").read_text()
     assert page.index("<em>") < page.index("</figure>")  # a case with a problem comes first
-    suggested = shutil.copy(tmp_path / "check/suggested_exclusions.csv", tmp_path)
+    own = str(tmp_path / "check/suggested_exclusions.csv")
+    assert check("cem", tmp_path / "m.csv", tmp_path / "check", "--exclusions", own)[0] == 1
+    suggested = shutil.copy(own, tmp_path)
     assert check("cem", tmp_path / "m.csv", tmp_path / "check", "--exclusions", suggested)[0] == 0
 
 
@@ -137,6 +139,7 @@ def test_the_report_records_exclusions_and_owns_up_to_a_shortcut(manifest, tmp_p
 
     tables = {path.stem: pd.read_csv(path, index_col=0) for path in study.glob("report_files/tables/*.csv")}
     assert page.count("<table>") == len(tables) and all(set(one["note"]) == {"synthetic"} for one in tables.values())
+    assert not any("'" in cell for cell in tables["shortcuts"].to_numpy().flat)
     assert tables["predictive_values"]["Prevalence"].tolist()[1] == "5%"
     young = rows[rows["patient_id"].str[-2:].astype(int) * 7 % 16 <= 8]
     assert (
@@ -174,6 +177,8 @@ def test_a_frozen_model_scores_new_cases_by_site_and_refuses_its_own(bundle, req
             {one: "NS"[n % 2] for n, one in enumerate(table["patient_id"].unique())}
         )
 
+        table.loc[table.index[-1], "site"] = table["site"].iloc[-1].lower()
+
     unseen = edited(manifest, "unseen.csv", change)
     folder = evaluate(bundle, model, unseen, tmp_path / "new", covariates="site", study=str(study))
     rows, predictor = predictions(folder), Predictor(model)
@@ -182,7 +187,8 @@ def test_a_frozen_model_scores_new_cases_by_site_and_refuses_its_own(bundle, req
     calls = rows["probability"] >= predictor.record["threshold"]
     assert load(folder / "metrics.json")[bundle]["external"]["accuracy"]["value"] == (calls == rows["label"]).mean()
     assert pd.read_csv(folder / "report_files/tables/sites.csv").iloc[:, 0].tolist() == ["N", "S"]
-    assert main(["report", str(folder)]) == 0 and "threshold frozen" in (folder / "report.html").read_text()
+    assert main(["report", str(folder)]) == 0 and "threshold frozen" in (page := (folder / "report.html").read_text())
+    assert "own test cases" in page and main(["export", str(folder), "-o", str(tmp_path / "again")]) == 1
 
 
 def test_a_resized_copy_is_recognised_and_a_missing_study_is_not_passed_over(manifest, study, tmp_path, monkeypatch):

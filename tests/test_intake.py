@@ -10,9 +10,9 @@ import pytest
 from monai_breast.cli import main
 from monai_breast.data.images import read_image
 from monai_breast.data.manifest import read_manifest
-from tests.dicom_files import BIRTH_DATE, NAME
-from tests.exports import CEM_HABITS, MR_HABITS, Export
-from tests.mri_files import BOX
+from tests.dicom_files import BIRTH_DATE, NAME, ct_slice, dataset
+from tests.exports import AFFINE, CEM_HABITS, MR_HABITS, Export
+from tests.mri_files import BOX, mr_slices
 from tests.test_lesion_boxes import through
 
 
@@ -92,10 +92,10 @@ def test_an_mri_draft_is_read_though_all_series_share_their_folders(indexed, tmp
 
 def test_a_cem_draft_labels_each_breast_and_guesses_nothing(indexed, tmp_path):
     rows = [
-        ["MRN", "Histology", "Side", "Study date"],
+        ["MRN", "Histology", "Laterality", "Study date"],
         ["hologic-1", "IDC", "left", date(2024, 3, 5)],
         ["HOLOGIC-1", "FA", "R", "5.3.24"],
-        ["SIEMENS-1", "IDC", "", ""],  # which breast?
+        ["SIEMENS-1", "IDC", "n/a", ""],  # which breast?
         ["GE-1", "FA", "L", "03/05/2024"],  # she came on 5 March and on 3 May
         ["GE-1", "FA", "R", "3 May 2024"],
         ["GE-1", "FA", "R", "2024-03-05"],
@@ -106,6 +106,37 @@ def test_a_cem_draft_labels_each_breast_and_guesses_nothing(indexed, tmp_path):
     breasts = [("GE-1", "R", 0), ("HOLOGIC-1", "L", 1), ("HOLOGIC-1", "R", 0)]
     assert found == [(patient, side, view, label) for patient, side, label in breasts for view in ("CC", "MLO")]
     assert [row for row, kind in remarks if kind == "ambiguous"] == ["10", "6", "7", "9"]
+
+
+def test_a_case_keeps_its_id_when_the_sheet_is_sorted_and_numbers_are_not_run_together(tmp_path):
+    export, index = Export(tmp_path / "export"), tmp_path / "series.csv"
+    export.cem("GE", "1-23")
+    assert main(["index", str(export.folder), "-o", str(index)]) == 0
+    rows, found = [["01-23", "IDC", "L"], ["01-23", "FA", "R"], ["12-3", "FA", "R"]], []
+    for order in (1, -1):
+        (folder := tmp_path / str(order)).mkdir()
+        manifest, remarks = draft("cem", index, [["MRN", "Histology", "side"], *rows[::order]], folder)
+        found.append({case["case_id"]: case["image"] for case in manifest.cases})
+        assert [kind for _, kind in remarks].count("unmatched") == 1
+    assert found[0] == found[1] and len(found[0]) == 4
+
+
+def test_look_alike_descriptions_do_not_mislead(tmp_path):
+    export, pixels = Export(tmp_path / "export"), np.zeros((8, 8), np.uint16)
+    names = {"L CC sub-areolar": "mammogram", "Mammo des seins": "mammogram", "DES RMLO": "recombined"}
+    for patient, (name, role) in enumerate(names.items()):
+        export.add(role, [dataset(pixels, Modality="MG")], str(patient), SeriesDescription=name)
+    for tags in ({"SeriesDescription": "Low dose lung"}, {"BodyPartExamined": "ABDOMEN", "ProtocolName": "Chest abd"}):
+        export.add("chest_ct", [ct_slice(pixels, z, z, **tags) for z in range(3)], "ct")
+    volume = np.zeros((24, 24, 12))
+    for minute, (name, kind, role) in enumerate(
+        [("dyn test", "W", "t1"), *[("dyn", "W", "dce_phase"), ("dyn", "F", "t1")] * 2, ("sdyn", "W", "t1")]
+    ):
+        tags = {"SeriesDescription": name, "ImageType": ["ORIGINAL", kind], "AcquisitionTime": f"100{minute}00"}
+        export.add(role, mr_slices(volume, AFFINE), "mr", **tags)
+    export.add("other", mr_slices(volume, AFFINE), "mr", SeriesDescription="STIR silicone")
+    assert main(["index", str(export.folder), "-o", str(tmp_path / "series.csv")]) == 0
+    assert table(tmp_path / "series.csv").set_index("series_uid")["role"].to_dict() == export.roles
 
 
 def test_a_ct_draft_takes_the_soft_kernel_unless_the_index_is_corrected(indexed, tmp_path):

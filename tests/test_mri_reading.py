@@ -96,7 +96,7 @@ def test_the_rest_of_an_exam_is_left_out(tmp_path):
         (lambda: phases(lambda p: {}), "tells the order of its 4 phases"),
         (lambda: phases(lambda p: {"InstanceNumber": p})[:-1], "images are missing"),
         (lambda: [f for n, f in enumerate(phases(own_series)) if n != 7], "slices are missing: 4 mm, not 2"),
-        (lambda: phases(lambda p: own_series(p, ImageType=["WATER" if p % 2 else "FAT"])), "unclear which is the DCE"),
+        (lambda: phases(lambda p: own_series(p, ImageType=["IN" if p % 2 else "OPP"])), "unclear which is the DCE"),
         (lambda: phases(lambda p: {"TemporalPositionIdentifier": [1, 2, 4, 5][p]}), "4 of 5 phases"),
         (lambda: phases(lambda p: own_series(p, StudyInstanceUID=f"1.{p // 2}")), "unclear which is the DCE"),
         (lambda: phases(lambda p: own_series(p, AcquisitionTime=f"100{min(p, 2)}")), "have the same time"),

@@ -27,7 +27,8 @@ def clinical_sections(folder: StudyFolder, results: StudyResults, prevalence: fl
     context, marks = results.context, results.record["marks"]
     calibrated = {arm: results.calibrated(arm) for arm in results.arms}
     subgroups = _by_group(results, results.primary, _subgroups(context))
-    sites = _by_group(results, "external", {site or "no site": own["case_id"] for site, own in context.groupby("site")})
+    by_site = context["case_id"].groupby(known_values(context["site"]).fillna("no site"))
+    sites = _by_group(results, "external", dict(iter(by_site)))
     drawn, pictures = (
         results.arms[: _ARMS_DRAWN if len(results.arms) <= _ARMS_DRAWN else 1],
         folder.thumbnails(),

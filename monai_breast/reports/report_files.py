@@ -12,6 +12,11 @@ from monai_breast.reports.tables import Table
 _DPI = 300
 
 
+def _typeset(estimate: Sequence[str]) -> str:
+    """With a true minus sign and no plus, which a spreadsheet would take for a formula."""
+    return " ".join(estimate).replace("+", "").replace("-", "\N{MINUS SIGN}")
+
+
 class ReportFiles:
     """The template passes everything that it shows through here, so the files are always the page's."""
 
@@ -20,7 +25,7 @@ class ReportFiles:
 
     def table(self, name: str, table: Table) -> Table:
         columns = ["", *table["columns"], *["note"] * bool(self.note)]
-        cells = ([cell if isinstance(cell, str) else " ".join(cell) for cell in row] for row in table["rows"])
+        cells = ([cell if isinstance(cell, str) else _typeset(cell) for cell in row] for row in table["rows"])
         write_table(
             self.folder / "tables" / f"{name}.csv",
             [columns, *([*row, *[self.note] * bool(self.note)] for row in cells)],

@@ -62,13 +62,14 @@ def evaluate(model: Path, manifest: Path, output_dir: Path, **settings: Any) -> 
             return one
 
         audit = audit_images(cases, prepared)
-        overlap = _overlap(study, audit.fingerprints, cases) if study else []
+        overlap, retested = _overlap(study, audit.fingerprints, cases) if study else ([], False)
         refuse_all("Images", [*(problem.text for problem in audit.problems), *overlap])
         shown = tqdm(cases, "Scoring", unit="case", leave=False, delay=2, mininterval=1)
         scored = [predictor(case | {"corrections": None}, explain=False) for case in shown]
         refuse_all("Images", [one.reason for one in scored if one.probability is None])
 
         record, arm = _record(predictor.record, cohort, settings), predictor.record["arm"]
+        record["marks"] += ["not external"] * retested
         rows = [
             {"arm": arm, "fold": FOLD, "partition": "external", "probability": one.probability}
             | {name: case[name] for name in ("case_id", "patient_id", "label")}
@@ -156,16 +157,16 @@ def _studies_near(model: Path) -> Iterator[StudyFolder]:
         yield from (study for study in found if study.record_path.exists() and (study.root / "arms").is_dir())
 
 
-def _overlap(study: StudyFolder, ours: Fingerprints, cases: Sequence[Case]) -> list[str]:
-    """Validation patients chose checkpoints, calibration and threshold, so they count as trained on."""
+def _overlap(study: StudyFolder, ours: Fingerprints, cases: Sequence[Case]) -> tuple[list[str], bool]:
+    """The rows that were trained on, and whether any were in the study's test set.
+
+    Validation patients chose checkpoints, calibration and threshold, so they count as trained on.
+    """
     theirs, folds = Fingerprints.load(study.fingerprints_path), read_json(study.splits_path).values()
     used = {patient for fold in folds for side in ("train", "validation") for patient in fold[side]}
     rows = {case["case_id"]: case["rows"][0] for case in cases}
-    found = {
-        rows[ours.cases[case]]: how
-        for (case, other), how in ours.shared_with(theirs).items()
-        if theirs.patients[other] in used
-    }
-    return [
-        f"row {row}: the model was trained on a case with {found[row]}. Remove or exclude it." for row in sorted(found)
-    ]
+    tested = {patient for fold in folds for patient in fold["test"]}
+    shared = [(rows[ours.cases[a]], theirs.patients[b], how) for (a, b), how in ours.shared_with(theirs).items()]
+    found = {row: how for row, patient, how in shared if patient in used}
+    lines = [f"row {n}: the model was trained on a case with {found[n]}. Remove or exclude it." for n in sorted(found)]
+    return lines, any(patient in tested for _, patient, _ in shared)

@@ -24,6 +24,8 @@ def export(study: Path, output: Path, arm: str | None = None) -> None:
     """Write one arm's fold ensemble to a new folder, whole or not at all."""
     folder = StudyFolder(study)
     results = StudyResults(folder)
+    if results.protocol == "frozen":
+        raise InputError(f"{study} is an evaluation, and holds no networks. Give the study that trained them.")
     if arm is None and len(results.arms) > 1:
         raise InputError(f"The study has several arms. Choose one with --arm: {', '.join(results.arms)}.")
     arm = arm or results.arms[0]

@@ -27,7 +27,7 @@ _TELLS = {
     "lacks_delayed": ("have no delayed kinetics", "Complete them, or leave tic out with --sequences."),
 }
 _NOTES = {
-    "doubts": "are doubtful, and were used; the preview shows them first.",
+    "doubts": "are doubtful, but not excluded; the preview shows them first.",
     "own_mask": "have masks of your own.",
     "unregistered": "have a sequence that could not be registered, and keeps the scanner's alignment.",
     "extracted": "take their concept labels from their report, by rules that no one has checked.",
@@ -79,6 +79,7 @@ def audit_images(cases: Sequence[Case], prepared: Callable[[int], Mapping[str, A
             one[f"{key}_audit"]
             | seen
             | {"digests": one[f"{key}_digests"], "centre": one.get("facts", {}).get("centre")}
+            | {"single": "facts" not in one and len(one[f"{key}_audit"]["signatures"]) == 1}
         )
 
     problems, read = [], []
@@ -137,7 +138,7 @@ def _twice(one: Mapping[str, Any], other: Mapping[str, Any], how: str) -> list[P
         text = f"row {row}: {both} have {how}, which would leak. Correct or remove one."
         return [Problem(row, one["case_id"], "the same image as another patient", text)]
     apart = one["centre"] and np.linalg.norm(np.subtract(one["centre"], other["centre"])) > _SAME_LESION_MM
-    if one["label"] != other["label"] and not apart and how == "the same pixels":
+    if one["label"] != other["label"] and not apart and (how == "the same pixels" or one["single"]):
         text = f"row {row}: it has {how} as {where}, but another label. Correct or remove one."
         return [Problem(row, one["case_id"], "conflicting labels", text)]
     return []

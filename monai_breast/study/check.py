@@ -33,6 +33,9 @@ class Checked:
 def check(bundle: str, manifest: Path, output: Path, overlays: Sequence[Path], overrides: Mapping[str, Any]) -> Checked:
     """Write `index.html`, `problems.csv`, `suggested_exclusions.csv` and `shortcuts.csv`."""
     claim_check_folder(output)
+    suggested = output / "suggested_exclusions.csv"
+    if Path(str(overrides.get("exclusions"))).resolve() == suggested.resolve():
+        raise InputError(f"Each check replaces {suggested}. Copy it elsewhere, and give the copy as --exclusions.")
     arm = first_arm(bundle, overlays, {**overrides, "manifest": str(manifest)})
     parser = arm.parser()
     parser["cohort::strict"] = False
@@ -61,7 +64,7 @@ def check(bundle: str, manifest: Path, output: Path, overlays: Sequence[Path], o
     write_csv(output / "problems.csv", ["row", "case_id", "kind", "text"], map(vars, problems))
     reasons = {problem.case_id: problem.kind for problem in problems[::-1] if problem.case_id}
     write_csv(
-        output / "suggested_exclusions.csv",
+        suggested,
         ["case_id", "reason"],
         ({"case_id": c, "reason": r} for c, r in sorted(reasons.items())),
     )

@@ -48,6 +48,7 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
         "excluded": excluded_counts(cohort),
         "prevalence": settings["prevalence"],
         "own_splits": settings["splits"] is not None,
+        "own_weights": settings.get("encoder_weights") is not None,
         "versions": library_versions(),
         "fingerprint": {
             "the cases, labels or image files": _digest([cohort.layout.unplaced(case) for case in cohort.cases]),

@@ -45,12 +45,14 @@ def find_phases(frames: Sequence[Frame]) -> tuple[list[Phase], list[str]]:
     frames = [frame for frame in frames if not (words(frame) | described(frame)) & SUBTRACTED]
     if not frames:
         raise InputError("it holds only subtractions. Give the phases themselves.")
+    frames = _without_rehearsals(frames)
     weighted = (own for own in by_series(frames) if not any(b_value(frame) for frame in own))
     alike = grouped((frame for own in weighted for frame in own), _protocol)
     scans = [exam for own in alike for scan in _by_timing(own) for exam in _by_exam(scan)]
     if not scans:
         raise InputError("it is diffusion-weighted. Give the DCE here, and this in the 'dwi' column.")
     dynamic = [scan for scan in scans if _repeats(scan)]
+    dynamic = [scan for scan in dynamic if words(scan[0]) & {"WATER", "W"}] or dynamic  # of a Dixon scan
     if len(dynamic or scans) > 1:
         listed = "; or ".join(describe_series(scan) for scan in dynamic or scans)
         raise InputError(f"it is unclear which is the DCE: {listed}. Give its folder, or its phases joined by ';'.")
@@ -66,6 +68,15 @@ def find_phases(frames: Sequence[Frame]) -> tuple[list[Phase], list[str]]:
     found = [phase for phases, _ in split for phase in phases]
     _check_complete(found)
     return found, list(dict.fromkeys(tags))
+
+
+def _without_rehearsals(frames: Sequence[Frame]) -> list[Frame]:
+    """A trial of the fat suppression is no phase, nor is Philips' subtraction, named as its source after an `s`."""
+    names = {str(frame.dataset.get("SeriesDescription", "")) for frame in frames}
+    derived = {f"s{name}" for name in names if name}
+    kept = [frame for frame in frames if str(frame.dataset.get("SeriesDescription", "")) not in derived]
+    proper = [frame for frame in kept if "TEST" not in described(frame)]
+    return proper if _repeats(proper) else kept
 
 
 def begins_enhanced(phases: Sequence[Phase]) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from monai_breast.errors import InputError, refuse_all
 
 Row = dict[str, str]
 _NEEDED = {"baa_mil": ("chest_ct",), "cem": ("recombined",), "cbm": ("dce", "dce_phase")}
-_JOINED = ("patient_id", "label", "side", "study_date", "accession")
+_JOINED = ("patient_id", "label", "side", "laterality", "study_date", "accession")
+_REMARK_COLUMNS = ("kind", "row", "patient_id", "reason")
 _SERIES_COLUMNS = ("image", "mask", "view", "series", "dce", "ce", "t2", "dwi", "adc")
 _EXCEL_EPOCH = "1899-12-30"
 
@@ -42,8 +44,10 @@ def write_draft(bundle: str, index: Path, sheet: Path, output: Path, **options: 
     remarks_path = output.with_name(f"{output.stem}_remarks.csv")
     if output.exists() or output.suffix.lower() != ".csv":
         raise InputError(f"{output} exists already, or does not end in .csv. Give another name.")
+    if remarks_path.exists() and not remarks_path.read_bytes().startswith(",".join(_REMARK_COLUMNS).encode()):
+        raise InputError(f"{remarks_path} exists already, and no draft wrote it. Give another name.")
     found = draft(bundle, index, sheet, output.resolve().parent, **options)
-    write_csv(remarks_path, ("kind", "row", "patient_id", "reason"), found.remarks)
+    write_csv(remarks_path, _REMARK_COLUMNS, found.remarks)
     kinds = [own[0]["kind"] + f" {len(own)}" for own in grouped(found.remarks, lambda remark: remark["kind"])]
     if not found.rows:
         raise InputError(f"No row of {sheet.name} could be joined to a series; see {remarks_path}.")
@@ -69,6 +73,8 @@ def draft(
     copied = [name for name in (*layout.paths, *layout.options) if name not in _SERIES_COLUMNS]
     ours = dict.fromkeys((*_JOINED, "case_id", "cohort", *layout.shown, *copied))
     table, positions = find_columns(sheet, list(ours), columns, covariates, ("patient_id", "label"), worksheet)
+    if "laterality" in positions:
+        positions.setdefault("side", positions["laterality"])
     cells = {
         n: {name: row[at] for name, at in positions.items() if at < len(row) and row[at]}
         for n, row in table.rows.items()
@@ -80,6 +86,9 @@ def draft(
     def remark(kind: str, number: int | str, patient: str, reason: str) -> None:
         remarks.append({"kind": kind, "row": str(number), "patient_id": patient, "reason": reason})
 
+    if not {"study_date", "accession"} & positions.keys():
+        for name in filter(re.compile("(?!.*birth).*date", re.IGNORECASE).match, table.header):
+            remark("check", "", "", f"the column {name!r} was not used. If it dates the exam, map it as study_date.")
     for number, own in cells.items():
         typed = own.get("patient_id", "")
         try:
@@ -95,7 +104,7 @@ def draft(
         kept = {
             name: _moved(cell, sheet, folder) if name in layout.paths else cell
             for name, cell in own.items()
-            if name not in _JOINED[3:]
+            if name not in _JOINED[3:] or name in covariates
         }
         joined[number] = [kept | {"patient_id": ids[typed], "label": label} | image for image in images]
         notes += [f"it was matched to {ids[typed]!r}."] * (ids[typed] != typed)
@@ -148,17 +157,18 @@ def _moved(cell: str, sheet: Path, folder: Path) -> str:
     return relative_path(path, folder) if os.path.exists(path) else cell  # noqa: PTH110  (Path's raises on long text)
 
 
+def _loose(one: str) -> tuple[str, ...]:
+    """Its words and numbers, kept apart: `12-3` is not `1-23`."""
+    return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", one.casefold()))
+
+
 def _matched_ids(typed: set[str], exported: set[str]) -> dict[str, str]:
     """Equal ids; and else those that differ in case, punctuation or leading zeros, if no other could be meant."""
-
-    def loose(one: str) -> str:
-        return plain_name(one).lstrip("0")
-
-    alike = {loose(own[0]): own for own in grouped(exported, loose)}
+    alike = {_loose(own[0]): own for own in grouped(exported, _loose)}
     ids = {one: one for one in typed & exported if one}
-    for own in grouped(typed, loose):
+    for own in grouped(typed, _loose):
         spellings = {plain_name(one) for one in own}
-        if loose(own[0]) and len(spellings) == 1 and len(candidates := alike.get(loose(own[0]), [])) == 1:
+        if _loose(own[0]) and len(spellings) == 1 and len(candidates := alike.get(_loose(own[0]), [])) == 1:
             ids |= dict.fromkeys(own, candidates[0])
     return ids
 
@@ -173,12 +183,8 @@ def _exam(bundle: str, series: Sequence[Row], cells: Row) -> list[Row]:
         raise Unjoined("unmatched", f"she has no series with the role {' or '.join(_NEEDED[bundle])}.")
     dates = ", ".join(sorted(own[0]["studydate"] or "no date" for own in exams))
     if "accession" in cells and any(own[0]["accession"] for own in exams):
-        exams = [
-            own
-            for own in exams
-            if plain_name(own[0]["accession"]).lstrip("0") == plain_name(cells["accession"]).lstrip("0")
-        ]
-    elif "study_date" in cells:
+        exams = [own for own in exams if _loose(own[0]["accession"]) == _loose(cells["accession"])]
+    if "study_date" in cells:
         exams = [own for own in exams if own[0]["studydate"] in _readings(cells["study_date"])]
     if len(exams) != 1:
         kind, fault = (
@@ -201,9 +207,8 @@ def _readings(cell: str) -> set[str]:
 
 
 def _images(bundle: str, exam: Sequence[Row], cells: Row, label: str, notes: list[str]) -> list[Row]:
-    side = (
-        None if plain_name(cells.get("side", "")) in ("b", "both", "bilateral") else parse_side(cells.get("side", ""))
-    )
+    both = plain_name(cells.get("side", "")) in ("b", "both", "bilateral")
+    side = None if both else parse_side(cells.get("side", ""))
     if bundle == "baa_mil":
         return [{"image": _only(exam, "chest_ct")}]
     exam = [one for one in exam if not side or one["side"] in (side, "" if bundle == "cbm" else side)]
@@ -215,7 +220,7 @@ def _images(bundle: str, exam: Sequence[Row], cells: Row, label: str, notes: lis
         ]
         if not images:
             raise Unjoined("unmatched", f"she has no recombined image of side {side}.")
-        if label == "malignant" and "side" not in cells and {image["side"] for image in images} not in ({"L"}, {"R"}):
+        if label == "malignant" and not (side or both):
             raise Unjoined("ambiguous", "the label is a breast's, and the sheet gives no side. Add L, R or both.")
         return images
     phases = sorted((one for one in exam if one["role"] == "dce_phase"), key=lambda one: one["phase"].zfill(9))
@@ -242,17 +247,19 @@ def _only(exam: Sequence[Row], role: str) -> str:
     return own[0]["path"]
 
 
+def _claimed(claim: tuple[int, Row]) -> str:
+    number, row = claim
+    return row.get("image") or f"{row['dce']} {row['box'] or number} {row.get('case_id')}"
+
+
 def _without_clashes(joined: Mapping[int, list[Row]], remark: Callable[..., None]) -> Iterator[Row]:
     """Rows of the sheet that claim one image, or one box, count once if they agree and not at all if they do not."""
     claims = [(number, row) for number, rows in joined.items() for row in rows]
     kept, told = [], set[int]()
-    for own in grouped(
-        claims,
-        lambda claim: claim[1].get("image") or (claim[1]["dce"], claim[1]["box"] or claim[0], claim[1].get("case_id")),
-    ):
+    for own in grouped(claims, _claimed):
         numbers = [number for number, _ in own]
         agree = len({row["label"] for _, row in own}) == 1
-        kept += [own[0][1]] * agree
+        kept += [own[0]] * agree
         for number in set(numbers[agree:]) - told:
             reason = f"rows {', '.join(map(str, numbers))} are about the same image"
             remark(
@@ -262,12 +269,9 @@ def _without_clashes(joined: Mapping[int, list[Row]], remark: Callable[..., None
                 f"{reason}{', with different labels' * (not agree)}.",
             )
         told |= set(numbers[agree:])
-    # A CT case is by default a patient, and a mammogram is by default named after its file, which a PACS numbers.
-    for named in grouped(kept, lambda row: row.get("case_id") or row["patient_id"]):
-        for number, row in enumerate(named, start=1):
-            name = row.get("case_id") or row["patient_id"]
-            yield (
-                {"patient_id": row["patient_id"], "case_id": "", "label": ""}
-                | row
-                | {"case_id": f"{name}_{number}" if len(named) > 1 else name}
-            )
+    # An id that counted her cases would name another image in the next draft, and so mislead a sheet of exclusions.
+    for named in grouped(kept, lambda claim: claim[1].get("case_id") or claim[1]["patient_id"]):
+        for number, row in named:
+            parts = (row.get("side"), row.get("view"), sha256(_claimed((number, row)).encode()).hexdigest()[:6])
+            name = "_".join([row.get("case_id") or row["patient_id"], *filter(None, parts * (len(named) > 1))])
+            yield {"patient_id": row["patient_id"], "case_id": name, "label": ""} | row | {"case_id": name}

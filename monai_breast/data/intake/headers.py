@@ -90,7 +90,7 @@ def _read(paths: Sequence[str]) -> tuple[dict[str, Series], Counter[str]]:
 def _file(path: str) -> tuple[str, Series] | str:
     dataset = open_dicom(Path(path), pixels=False)
     if dataset is None or "SeriesInstanceUID" not in dataset:
-        return "not DICOM" if dataset is None else "DICOM without a series, such as DICOMDIR"
+        return "not DICOM" if dataset is None else "DICOMDIR, or DICOM that is cut short"
     modality, uid = dataset.get("Modality"), str(dataset.get("SOPInstanceUID", path))
     frames = [Frame(Path(path), dataset, index) for index in range(min(frame_count(dataset), 20_000))]
     positions = tuple(() if frame.origin is None else tuple(frame.origin.round(1).tolist()) for frame in frames)

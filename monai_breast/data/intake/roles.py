@@ -27,8 +27,9 @@ ROLES = (
     "other",
 )
 _SCOUTS = {"LOCALIZER", "LOCALISER", "SCOUT", "TOPOGRAM", "SURVIEW", "SURVEY", "LOC", "CALIBRATION"}
-_PICTURES = {"MIP", "PROJECTION", "SCREEN", "DOSE", "VOLREN", "VRT"}
-_CHEST = {"CHEST", "THORAX", "THX", "LUNG", "LUNGS", "BREAST", "CAP", "WHOLEBODY", "WB", "BODY", "MEDIASTINUM", "CTPA"}
+_RENDERINGS = {"MIP", "PROJECTION", "VOLREN", "VRT"}
+_PICTURES = {"SCREEN", "DOSE"}  # in ImageType only: a low-dose screening CT is a scan
+_CHEST = {"CHEST", "THORAX", "THX", "LUNG", "LUNGS", "BREAST", "CAP", "WHOLEBODY", "WB", "MEDIASTINUM", "CTPA"}
 _ELSEWHERE = {
     "HEAD",
     "BRAIN",
@@ -46,7 +47,10 @@ _ELSEWHERE = {
 _SHARP_KERNEL = re.compile(r"LUNG|BONE|EDGE|^(?:B[RLF]?|I|H)[6-9]\d|^BL5\d|^FC[35]\d|^Y[A-D]$|^[LDE]$")
 _FAT_SUPPRESSED = {"FS", "SFS", "FATSAT", "STIR", "TIRM", "SPAIR", "SPIR", "IR", "WATER", "W", "SAT"}
 _RECOMBINED = {"RECOMBINED", "SUBTRACTION", "SUBTRACTED", "SUB", "DES", "IODINE"}
-_BRANDS = re.compile(r"I-?VIEW|INSIGHT.?CEM", re.IGNORECASE)
+# Not "sub-areolar", nor the French "des seins".
+_NAMED_RECOMBINED = re.compile(
+    r"RECOMB|SUBTRACT|IODINE|I-?VIEW|INSIGHT.?CEM|(?<![A-Z])(?:SUB|DES)[^A-Z]*(?:$|[LR]?(?:CC|ML)|[LR]\b|LEFT|RIGHT)"
+)
 
 
 class Role(NamedTuple):
@@ -65,7 +69,7 @@ def role_of(frame: Frame, b_values: Collection[float]) -> Role:
         return Role("other", f"modality {modality}" if "Rows" in frame.dataset else f"{modality} without an image")
     if modality == "MG":
         return _mammogram(frame, told)
-    if found := told & (_SCOUTS | _PICTURES):
+    if found := told & (_SCOUTS | _RENDERINGS) | words(frame) & _PICTURES:
         return Role("other", f"its header says {min(found)}")
     if not frame.placed or frame.dataset.get("SamplesPerPixel", 1) > 1:
         return Role("other", "a picture, not a scan")
@@ -78,13 +82,16 @@ def _ct(frame: Frame) -> Role:
         return Role("other", "CT that is not axial")
     kernel = frame.value("CTReconstructionSequence", "ConvolutionKernel")
     sharp = any(_SHARP_KERNEL.search(one) for one in re.findall("[A-Z0-9]+", str(kernel or "").upper()))
+    elsewhere = None
     for keyword in ("SeriesDescription", "BodyPartExamined", "ProtocolName", "StudyDescription"):
         parts = set(re.findall("[A-Z]+", str(dataset.get(keyword, "")).upper()))
         if any(word.startswith("CHEST") for word in parts) or parts & _CHEST:
             return Role("chest_ct", f"axial CT, and its {keyword} names the chest{'; sharp kernel' * sharp}", sharp)
         if found := parts & _ELSEWHERE:
-            return Role("other", f"CT, but its {keyword} says {min(found)}")
-    return Role("chest_ct", f"axial CT that names no body part{'; sharp kernel' * sharp}", sharp)
+            elsewhere = elsewhere or Role("other", f"CT, but its {keyword} says {min(found)}")
+            if keyword == "SeriesDescription":  # the others name one part of a scan that may span several
+                break
+    return elsewhere or Role("chest_ct", f"axial CT that names no body part{'; sharp kernel' * sharp}", sharp)
 
 
 def _mri(frame: Frame, told: set[str], b_values: Collection[float]) -> Role:
@@ -103,7 +110,9 @@ def _mri(frame: Frame, told: set[str], b_values: Collection[float]) -> Role:
     inverted = float(frame.dataset.get("InversionTime") or 0) > 0 and repetition > 1500
     if (repetition > 1000 and echo >= 40) or inverted or (told & {"T2", "STIR", "TIRM"} and not 0 < repetition < 50):
         options = re.findall("[A-Z]+", str([frame.dataset.get(k) for k in ("ScanOptions", "ScanningSequence")]).upper())
-        suppressed = inverted or bool(_FAT_SUPPRESSED & {*told, *options})
+        if found := words(frame) & {"FAT", "F"} | told & {"SILICONE", "SILICON", "SILIKON"}:
+            return Role("other", f"T2, but its header says {min(found)}")
+        suppressed = inverted or (bool(_FAT_SUPPRESSED & {*told, *options}) and not told & {"NO", "NON", "WITHOUT"})
         return Role(
             "t2", f"TR {repetition:g} and TE {echo:g} ms{'; no fat suppression' * (not suppressed)}", not suppressed
         )
@@ -123,8 +132,8 @@ def _mammogram(frame: Frame, told: set[str]) -> Role:
         return Role("recombined", f"its ImageType says {min(found)}")
     if {"LOW", "ENERGY"} <= words(frame) or {"LOW", "ENERGY"} <= told or "LE" in told:
         return Role("low_energy", "its header says low energy")
-    if (found := (told | code) & _RECOMBINED) or _BRANDS.search(str(dataset.get("SeriesDescription", ""))):
-        return Role("recombined", f"its description says {min(found, default='so')}")
+    if code & _RECOMBINED or _NAMED_RECOMBINED.search(str(dataset.get("SeriesDescription", "")).upper()):
+        return Role("recombined", "its description says so")
     if {"HIGH", "ENERGY"} <= told or "HE" in told or float(dataset.get("KVP") or 0) >= 42:
         return Role("other", "a high-energy mammogram")
     return Role("mammogram", "a mammogram with no sign of contrast")
