@@ -130,7 +130,7 @@ def test_look_alike_descriptions_do_not_mislead(tmp_path):
         export.add("chest_ct", [ct_slice(pixels, z, z, **tags) for z in range(3)], "ct")
     volume = np.zeros((24, 24, 12))
     for minute, (name, kind, role) in enumerate(
-        [("dyn test", "W", "t1"), *[("dyn", "W", "dce_phase"), ("dyn", "F", "t1")] * 2, ("sdyn", "W", "t1")]
+        [("dyn test", "W", "t1"), *[("dyn", "W", "dce_phase"), ("dyn", "F", "t1")] * 2, ("sdyn", "W", "subtraction")]
     ):
         tags = {"SeriesDescription": name, "ImageType": ["ORIGINAL", kind], "AcquisitionTime": f"100{minute}00"}
         export.add(role, mr_slices(volume, AFFINE), "mr", **tags)

@@ -21,7 +21,7 @@ def birads_category(cell: str) -> str:
 
 
 def _key(word: object) -> str:
-    text = str(word).strip()
+    text = str(word).strip().removesuffix(".")
     # Signs and decimals tell labels apart ("+", "-1", "0.1"), so only words lose their punctuation.
     return plain_name(text) if text[:1].isalpha() and text[-1:].isalnum() else re.sub(r"[.,]0+$", "", text.casefold())
 

@@ -1,6 +1,6 @@
 """Finding the phases of a dynamic contrast-enhanced (DCE) scan among DICOM frames, in order and with their times."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 
 import numpy as np
@@ -45,7 +45,10 @@ def find_phases(frames: Sequence[Frame]) -> tuple[list[Phase], list[str]]:
     frames = [frame for frame in frames if not (words(frame) | described(frame)) & SUBTRACTED]
     if not frames:
         raise InputError("it holds only subtractions. Give the phases themselves.")
-    frames = _without_rehearsals(frames)
+    subtractions = philips_subtractions(frames)
+    frames = [frame for frame in frames if frame not in subtractions]
+    if _repeats(proper := [frame for frame in frames if "TEST" not in described(frame)]):
+        frames = proper  # without the trial of the fat suppression
     weighted = (own for own in by_series(frames) if not any(b_value(frame) for frame in own))
     alike = grouped((frame for own in weighted for frame in own), _protocol)
     scans = [exam for own in alike for scan in _by_timing(own) for exam in _by_exam(scan)]
@@ -70,13 +73,11 @@ def find_phases(frames: Sequence[Frame]) -> tuple[list[Phase], list[str]]:
     return found, list(dict.fromkeys(tags))
 
 
-def _without_rehearsals(frames: Sequence[Frame]) -> list[Frame]:
-    """A trial of the fat suppression is no phase, nor is Philips' subtraction, named as its source after an `s`."""
-    names = {str(frame.dataset.get("SeriesDescription", "")) for frame in frames}
-    derived = {f"s{name}" for name in names if name}
-    kept = [frame for frame in frames if str(frame.dataset.get("SeriesDescription", "")) not in derived]
-    proper = [frame for frame in kept if "TEST" not in described(frame)]
-    return proper if _repeats(proper) else kept
+def philips_subtractions(frames: Collection[Frame]) -> set[Frame]:
+    """They are named as their source, after an `s`."""
+    names = {frame: str(frame.dataset.get("SeriesDescription", "")) for frame in frames}
+    derived = {f"s{name}" for name in names.values() if name}
+    return {frame for frame, name in names.items() if name in derived}
 
 
 def begins_enhanced(phases: Sequence[Phase]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.data.images.mr_frames import described, words
-from monai_breast.data.images.mr_phases import SUBTRACTED, find_phases, timing
+from monai_breast.data.images.mr_phases import SUBTRACTED, find_phases, philips_subtractions, timing
 from monai_breast.data.images.mr_stacks import grouped
 from monai_breast.errors import InputError
 
@@ -146,6 +146,7 @@ def settle_exam(roles: Mapping[int, Role], frames: Mapping[int, Sequence[Frame]]
         beside = Role("low_energy", "a mammogram of an exam that has recombined images")
         settled |= {at: beside for at, role in roles.items() if role.name == "mammogram"}
     owners = {frame: at for at, role in roles.items() if role.name == "t1" for frame in frames[at]}
+    settled |= {owners[frame]: Role("subtraction", "named after its source") for frame in philips_subtractions(owners)}
     # A scan of each breast is a DCE of its own.
     for same in grouped(owners, lambda frame: tuple(np.round(np.asarray(frame.origin) / 20))):
         try:
