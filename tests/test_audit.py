@@ -23,7 +23,7 @@ from tests.studies import edited, load, predictions, run_small
 
 
 def check(bundle, manifest, folder, *options):
-    status = main(["check", bundle, str(manifest), "-o", str(folder), *options])
+    status = main(["check", bundle, str(manifest), "-o", str(folder), "--set", "fold_count=3", *options])
     return status, pd.read_csv(folder / "problems.csv"), pd.read_csv(folder / "shortcuts.csv", index_col=0)["value"]
 
 

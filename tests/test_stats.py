@@ -31,8 +31,11 @@ def test_weighted_metrics_equal_scikit_learn_on_repeated_cases(seed):
             "sensitivity": metrics.recall_score(label, call),
             "specificity": metrics.recall_score(label, call, pos_label=0),
             "f1": metrics.f1_score(label, call),
+            "precision": metrics.precision_score(label, call, zero_division=np.nan),
+            "brier": np.mean((probability - label) ** 2),
         }
-        | {f"sensitivity_at_specificity_{p}": true[false <= 1 - p / 100 + 1e-12].max() for p in (90, 95, 100)}
+        | {f"sensitivity_at_specificity_{p}": true[false <= 1 - p / 100 + 1e-12].max() for p in (90, 95, 100)},
+        nan_ok=True,
     )
 
 

@@ -92,8 +92,8 @@ def audit_images(cases: Sequence[Case], prepared: Callable[[int], Mapping[str, A
     prints = _fingerprints(read)
     problems += [
         problem
-        for (later, earlier), how in prints.shared_with(prints).items()
-        for problem in _twice(read[later], read[earlier], how)
+        for pair, how in prints.shared_with(prints).items()
+        for problem in _twice(read[max(pair)], read[min(pair)], how)
     ]
     flags = pd.DataFrame([one["flags"] | {name: one[name] for name in ("label", "external")} for one in read])
     problems = sorted(set(problems), key=lambda problem: (problem.row, problem.text))
