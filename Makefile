@@ -2,8 +2,9 @@ PYTHON ?= python3
 OUT ?= bench.json
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+EXTRAS := .venv/.extras
 
-.PHONY: install demo lint browser test bench
+.PHONY: install extras demo lint programs test bench
 
 install: $(INSTALLED)
 
@@ -12,21 +13,30 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+# ONNX, MONAI Deploy and MONAI Label.
+extras: $(EXTRAS)
+
+$(EXTRAS): $(INSTALLED)
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[deploy,label,onnx]"
+	$(BIN)/monai-breast label --install
+	touch $@
+
 demo: $(INSTALLED)
 	$(BIN)/python -m monai.bundle run --config_file bundles/baa_mil/configs/train.json
 
-lint: $(INSTALLED)
+lint: $(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The lesion's page is tested in Chromium. Where it cannot be installed, those tests are skipped and say so.
-browser: $(INSTALLED)
+# Pages are tested in Chromium, and DICOM with dciodvfy and dsrdump. Without them, those tests are skipped and say so.
+programs: $(INSTALLED)
+	-(command -v dciodvfy && command -v dsrdump) || (apt-get update -qq && apt-get install -qq dicom3tools dcmtk)
 	-command -v chromium || (apt-get update -qq && apt-get install -qq chromium) || $(BIN)/playwright install chromium
 
 # Small networks use two cores better as two processes than as two threads.
-test: lint browser
+test: lint programs
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 bench: $(INSTALLED)

@@ -2,6 +2,7 @@ import os
 import tarfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -70,11 +71,39 @@ def cbm_study(cbm_manifest, tmp_path_factory):
     return run_small_cbm(cbm_manifest, tmp_path_factory.mktemp("cbm_study"))
 
 
+def _exported(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models") / "with space"
+    assert main(["export", str(study), "-o", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(study, tmp_path_factory):
+    return _exported(study, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def cem_model(cem_study, tmp_path_factory):
+    return _exported(cem_study, tmp_path_factory)
+
+
 @pytest.fixture(scope="session")
 def cbm_model(cbm_study, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cbm") / "model"
-    assert main(["export", str(cbm_study), "-o", str(folder)]) == 0
-    return folder
+    return _exported(cbm_study, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def real_mri(real_data, tmp_path_factory):
+    """Each real exam's `dce`, and its reference box in millimetres."""
+    folder = tmp_path_factory.mktemp("real_mri")
+    for archive in (real_data / "mri").rglob("*.tar.xz"):
+        with tarfile.open(archive) as opened:
+            opened.extractall(folder, filter="data")
+    tcga = real_data / "mri/tcga_AO_A03M"
+    phases = ";".join(map(str, [tcga / "left_dce_pre.nii.gz", *sorted(tcga.glob("*post*"))]))
+    scans = {"tcga": phases, "ucsf": folder / "nact_UCSF-BR-06/dce", "duke": folder / "duke_Breast_MRI_153"}
+    boxes = pd.read_csv(real_data / "mri/boxes.csv").filter(like="lps_").to_numpy().tolist()
+    return {name: (scan, box) for (name, scan), box in zip(scans.items(), boxes, strict=True)}
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,8 @@ import torch
 from monai_breast.bundle_paths import bundle_path
 
 CONFIGS = bundle_path("baa_mil") / "configs"
-SMALL = {"image_size": 32, "max_epochs": 3, "fold_count": 2, "batch_size": 4, "device": "cpu"}
+SMALL = {"image_size": 32, "max_epochs": 3, "fold_count": 2, "batch_size": 4, "device": "cpu", "precision": "fp32"}
+SMALL_CBM = SMALL | {"max_epochs": 2, "width": 64, "min_examples": 1, "register": False, "plane_encoder#stages": 2}
 
 
 def run_small(manifest, folder, overlays=(), bundle="baa_mil", **settings):
@@ -19,13 +20,18 @@ def run_small(manifest, folder, overlays=(), bundle="baa_mil", **settings):
 
 
 def run_small_cem(manifest, folder, overlays=(), **settings):
-    small = {"image_size": 64, "working_size": 96, "max_epochs": 2, "frozen_epochs": 1, "batch_size": 8}
-    return run_small(manifest, folder, overlays, "cem", **small | {"representation": "masked"} | settings)
+    own = {"image_size": 64, "working_size": 96, "max_epochs": 2, "frozen_epochs": 1, "batch_size": 8}
+    return run_small(manifest, folder, overlays, "cem", **own | {"representation": "masked"} | settings)
 
 
 def run_small_cbm(manifest, folder, overlays=(), **settings):
-    small = {"max_epochs": 2, "width": 64, "min_examples": 1, "register": False, "plane_encoder#stages": 2}
-    return run_small(manifest, folder, overlays, "cbm", **small | settings)
+    return run_small(manifest, folder, overlays, "cbm", **SMALL_CBM | settings)
+
+
+def small(request, bundle):
+    """A bundle's fixtures: its manifest, study and model."""
+    prefix = "" if bundle == "baa_mil" else f"{bundle}_"
+    return [request.getfixturevalue(prefix + name) for name in ("manifest", "study", "model")]
 
 
 def load(path):

@@ -53,7 +53,7 @@ def page():
     with sync_playwright() as playwright:
         chromium = shutil.which("chromium") or playwright.chromium.executable_path
         if not Path(chromium).exists():
-            pytest.skip("Chromium is not installed; see `make browser`")
+            pytest.skip("Chromium is not installed; see `make programs`")
         opened, faults = playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page(), []
         opened.on("pageerror", lambda error: faults.append(error))
         opened.on("request", lambda sent: sent.url.startswith(("file:", "data:", "blob:")) or faults.append(sent.url))

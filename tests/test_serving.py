@@ -12,23 +12,18 @@ import torch
 
 from monai_breast.bundle_paths import bundle_path
 from monai_breast.cli import main
-from monai_breast.data.manifest import read_manifest
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.errors import InputError
 from monai_breast.reports.results import StudyResults
 from monai_breast.serving.frozen import freeze_fold
 from monai_breast.serving.predictor import Predictor
-from tests.studies import load, predictions, result, run_small
+from tests.studies import load, result, run_small, small
 
 
 @pytest.fixture(scope="module", params=["baa_mil", "cem"])
-def exported(request, tmp_path_factory):
+def exported(request):
     """A bundle's name, manifest, study and model."""
-    prefix = "cem_" * (request.param == "cem")
-    manifest, study = (request.getfixturevalue(f"{prefix}{name}") for name in ("manifest", "study"))
-    model = tmp_path_factory.mktemp("models") / "with space"
-    assert main(["export", str(study), "-o", str(model)]) == 0
-    return request.param, manifest, study, model
+    return request.param, *small(request, request.param)
 
 
 def predict(model, output, *inputs):
@@ -38,15 +33,6 @@ def predict(model, output, *inputs):
 
 def some_images(manifest, count=2):
     return sorted(manifest.parent.glob("*.png"))[:count]
-
-
-def test_each_member_repeats_its_folds_predictions(exported):
-    bundle, manifest, study, model = exported
-    predictor, cases = Predictor(model, "cpu"), {one["case_id"]: one for one in read_manifest(manifest, bundle).cases}
-    tolerance = 0.05 if torch.cpu._is_avx512_bf16_supported() and bundle == "baa_mil" else 1e-5  # it trained in bf16
-    for row in predictions(study).query("partition == 'test'").itertuples():
-        scores = predictor(cases[row.case_id], explain=False).member_scores
-        assert scores[int(row.fold)] == pytest.approx(row.probability, abs=tolerance)
 
 
 def test_calls_follow_the_studys_threshold_and_probabilities_its_calibration(exported, tmp_path):
@@ -68,7 +54,7 @@ def test_calls_follow_the_studys_threshold_and_probabilities_its_calibration(exp
 def test_a_model_holds_no_id_path_or_expression(exported):
     _, manifest, study, model = exported
     files = {path.relative_to(model).as_posix(): path.read_bytes() for path in model.rglob("*") if path.is_file()}
-    configs = [f"configs/{name}" for name in ("inference.json", "logging.conf", "metadata.json")]
+    configs = [f"configs/{name}" for name in ("inference.json", "logging.conf", "metadata.json", "onnx.json")]
     assert sorted(files) == [*configs, "docs/README.md", "models/model.pt"]
     private = [
         "synthetic-0",

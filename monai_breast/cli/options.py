@@ -12,6 +12,10 @@ def add_columns(parser: ArgumentParser) -> None:
 
 def add_scoring(parser: ArgumentParser) -> None:
     add_columns(parser)
+    add_device_and_rules(parser)
+
+
+def add_device_and_rules(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     parser.add_argument("--rules", type=Path, help="MRI: a JSON file of your own categories and threshold")
 

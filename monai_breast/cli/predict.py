@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from monai_breast.cli.options import add_language_model, add_scoring, language_model
-from monai_breast.data.model_folder import ModelFolder
+from monai_breast.serving.model_source import local_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="the folder that export wrote")
+    parser.add_argument("model", help="the folder that export wrote, or a models:/ URI")
     parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="one manifest, or images and folders")
     parser.add_argument("-o", "--output", type=Path, required=True, help="folder for predictions.csv and the pages")
     add_scoring(parser)
@@ -19,9 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    ModelFolder(options.model).record()  # a wrong folder fails before the slow imports
-    from monai_breast.serving.predict import predict
+    with local_model(options.model) as model:
+        from monai_breast.serving.predict import predict
 
-    settings = {name: getattr(options, name) for name in ("columns", "device", "rules", "corrections")}
-    model = language_model(options)
-    print(predict(options.model, options.inputs, options.output, narrate=model and model.narrate, **settings))
+        settings = {name: getattr(options, name) for name in ("columns", "device", "rules", "corrections")}
+        narrator = language_model(options)
+        print(predict(model, options.inputs, options.output, narrate=narrator and narrator.narrate, **settings))

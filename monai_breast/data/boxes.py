@@ -1,9 +1,10 @@
 """A lesion's box in patient coordinates, from millimetres, 3D Slicer markups or a mask."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from monai_breast.data.images.volume import Volume
 from monai_breast.errors import InputError
 
 _MAX_MARKUPS_BYTES = 10_000_000
+# Slicer recognises the format by this name.
+_MARKUPS_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.3.json#"
+)
 _SEPARATE_LESIONS_MM = 10
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 
@@ -44,6 +50,16 @@ class Box:
         size = (np.abs(last - first) + 1) * volume.spacing
         return cls(volume.positions((first + last) / 2), size, volume.affine[:3, :3] / volume.spacing)
 
+    @classmethod
+    def of_volume(cls, volume: Volume) -> "Box":
+        return cls.from_indices(np.zeros(3), np.subtract(volume.shape, 1), volume)
+
+    @classmethod
+    def holding(cls, positions: np.ndarray, axes: np.ndarray) -> "Box":
+        """The smallest along these axes that holds positions of shape (n, 3)."""
+        along = positions @ axes
+        return cls(axes @ (along.min(axis=0) + along.max(axis=0)) / 2, np.ptp(along, axis=0), axes)
+
     def points(self, shares: np.ndarray = _CORNERS) -> np.ndarray:
         """Positions at shares of each side from the centre, shape (n, 3); by default the corners."""
         return self.centre + (shares * self.size) @ self.axes.T
@@ -71,7 +87,14 @@ def describe_extent(positions: np.ndarray) -> str:
 
 
 def read_markups(path: Path, number: int | None = None) -> Box:
-    """The only ROI of a 3D Slicer markups file, or the one of that number, counted from 1. Empty ROIs do not count."""
+    """The only ROI of a 3D Slicer markups file, or the one of that number, counted from 1."""
+    boxes = markups_boxes(path)
+    with reading(path):
+        return boxes[_chosen(list(range(1, len(boxes) + 1)), number, "ROIs") - 1]
+
+
+def markups_boxes(path: Path) -> list[Box]:
+    """Every ROI of a 3D Slicer markups file. Empty ROIs do not count."""
     with reading(path):
         if path.stat().st_size > _MAX_MARKUPS_BYTES:
             raise InputError(f"it is over the limit of {_MAX_MARKUPS_BYTES // 10**6} MB for markups.")
@@ -80,14 +103,26 @@ def read_markups(path: Path, number: int | None = None) -> Box:
         rois = [one for one in markups if one.get("type") == "ROI" and all(one.get("size", [0]))]
         if not rois:
             raise InputError("it holds no ROI box. In 3D Slicer, draw an ROI and save it as .mrk.json.")
-        roi = rois[_chosen(list(range(1, len(rois) + 1)), number, "ROIs") - 1]
-        signs = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}.get(system := roi.get("coordinateSystem", "LPS"))
-        if signs is None or roi.get("coordinateUnits", "mm") != "mm":
-            raise InputError(f"its coordinates are {system} in {roi.get('coordinateUnits')}. Save it in LPS and mm.")
-        axes = np.diag(signs) @ np.reshape(roi.get("orientation", np.eye(3)), (3, 3))
-        if not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
-            raise InputError("its ROI is skewed or scaled. Draw it again, without a transform.")
-        return Box(np.multiply(signs, roi["center"], dtype=float), np.array(roi["size"], dtype=float), axes)
+        return list(map(_roi_box, rois))
+
+
+def _roi_box(roi: Mapping[str, Any]) -> Box:
+    signs = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}.get(system := roi.get("coordinateSystem", "LPS"))
+    if signs is None or roi.get("coordinateUnits", "mm") != "mm":
+        raise InputError(f"its coordinates are {system} in {roi.get('coordinateUnits')}. Save it in LPS and mm.")
+    axes = np.diag(signs) @ np.reshape(roi.get("orientation", np.eye(3)), (3, 3))
+    if not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
+        raise InputError("its ROI is skewed or scaled. Draw it again, without a transform.")
+    return Box(np.multiply(signs, roi["center"], dtype=float), np.reshape(roi["size"], 3).astype(float), axes)
+
+
+def as_markups(box: Box, name: str) -> dict[str, Any]:
+    """As 3D Slicer saves an ROI. Its orientation must be a rotation, so a mirrored grid's last axis is reversed."""
+    axes, centre = box.axes * [1, 1, np.sign(np.linalg.det(box.axes))], box.centre.tolist()
+    roi = {"type": "ROI", "name": name, "coordinateSystem": "LPS", "coordinateUnits": "mm", "roiType": "Box"}
+    shape = {"center": centre, "size": box.size.tolist(), "orientation": axes.ravel().tolist()}
+    point = {"id": "1", "label": name, "position": centre, "positionStatus": "defined"}
+    return {"@schema": _MARKUPS_SCHEMA, "markups": [roi | shape | {"controlPoints": [point]}]}
 
 
 def read_mask(path: Path, label: int | None = None) -> tuple[Box, Volume]:
@@ -100,13 +135,17 @@ def read_mask(path: Path, label: int | None = None) -> tuple[Box, Volume]:
         labels = np.unique(values[values != 0])
         if not len(labels) or len(labels) > 255 or (labels != labels.round()).any():
             raise InputError("it is empty, or is no mask. A mask has 0 outside the lesion and a whole number inside.")
-        inside = values == _chosen(labels.astype(int).tolist(), label, "labels")
-        filled = [np.flatnonzero(inside.any(axis=others)) for others in ((0, 1), (0, 2), (1, 2))]
-        gaps = [(np.diff(own).max(initial=1) - 1) * step for own, step in zip(filled, mask.spacing, strict=True)]
-        if max(gaps) > _SEPARATE_LESIONS_MM:
-            raise InputError(f"it has parts {max(gaps):.0f} mm apart. Erase the stray one, or give each its own label.")
-        first, last = np.transpose([own[[0, -1]] for own in filled])
-        return Box.from_indices(first, last, mask), mask
+        return box_around(values == _chosen(labels.astype(int).tolist(), label, "labels"), mask), mask
+
+
+def box_around(inside: np.ndarray, grid: Volume) -> Box:
+    """Of one lesion's voxels, which have the shape (slices, rows, columns)."""
+    filled = [np.flatnonzero(inside.any(axis=others)) for others in ((0, 1), (0, 2), (1, 2))]
+    gaps = [(np.diff(own).max(initial=1) - 1) * step for own, step in zip(filled, grid.spacing, strict=True)]
+    if max(gaps) > _SEPARATE_LESIONS_MM:
+        raise InputError(f"it has parts {max(gaps):.0f} mm apart. Erase the stray one, or give each its own label.")
+    first, last = np.transpose([own[[0, -1]] for own in filled])
+    return Box.from_indices(first, last, grid)
 
 
 def _chosen(numbers: list[int], wanted: int | None, what: str) -> int:

@@ -36,8 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a temporary folder that becomes `path` on success. One that holds anything is refused."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists already. Give a new folder.")
+    _refuse_filled(path)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=path.parent) as temporary:
@@ -46,6 +45,24 @@ def new_folder(path: Path) -> Iterator[Path]:
         if path.exists():
             path.rmdir()
         partial.rename(path)
+
+
+@contextmanager
+def new_files(folder: Path) -> Iterator[Path]:
+    """As `new_folder`, for one that may be a container's mount and cannot be replaced: the files move, by name."""
+    _refuse_filled(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as partial:
+        yield Path(partial)
+        for file in sorted(Path(partial).iterdir()):
+            file.rename(folder / file.name)
+
+
+def _refuse_filled(folder: Path) -> None:
+    if folder.exists() and (
+        not folder.is_dir() or any(not one.name.startswith(".partial-") for one in folder.iterdir())
+    ):
+        raise InputError(f"{folder} exists already. Give a new folder.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -68,6 +68,8 @@ def read_manifest(
     exclusions: Path | None = None,
     all_external: bool = False,
     strict: bool = True,
+    optional: Collection[str] = (),
+    folder: Path | None = None,
 ) -> Manifest:
     """Read a CSV or Excel manifest, or list all that is wrong with it.
 
@@ -84,16 +86,17 @@ def read_manifest(
         exclusions: A sheet of cases to leave out, whatever their faults.
         all_external: Whether every case is external, whatever its cohort.
         strict: Whether faults in a labelled sheet's rows raise an error. Otherwise they are listed as `problems`.
+        optional: Required columns that this caller can do without.
+        folder: What paths are relative to, if not the sheet's folder.
     """
     path, layout = Path(path), LAYOUTS[bundle]
     filled = ["patient_id", *layout.files, "label"] if labelled else layout.files
-    filled, either = ([name for name in own if name not in skip] for own in (filled, layout.either))
-    ours = (*_COMMON_COLUMNS, *layout.shown, *layout.paths, *layout.options)
-    sheet, positions = find_columns(path, ours, columns, covariates, required=filled)
+    filled, either = ([name for name in own if name not in (*skip, *optional)] for own in (filled, layout.either))
+    sheet, positions = find_columns(path, manifest_columns(layout), columns, covariates, required=filled)
     if either and not positions.keys() & set(either):
         raise InputError(f"{path.name} has no column {' or '.join(map(repr, either))}. Rename yours, or map it.")
 
-    locate = partial(_existing_path, path.absolute().parent)
+    locate = partial(_existing_path, folder or path.absolute().parent)
     readers: dict[str, Callable[[str], Any]] = {
         "patient_id": partial(unicodedata.normalize, "NFC"),
         "case_id": partial(unicodedata.normalize, "NFC"),
@@ -169,6 +172,10 @@ def read_manifest(
         excluded=excluded,
         problems=[(number, line) for number, lines in by_row.items() for line in lines],
     )
+
+
+def manifest_columns(layout: Layout) -> tuple[str, ...]:
+    return (*_COMMON_COLUMNS, *layout.shown, *layout.paths, *layout.options)
 
 
 def _context(row: Mapping[str, Any], covariates: Sequence[str]) -> dict[str, str]:

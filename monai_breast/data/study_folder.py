@@ -26,6 +26,10 @@ class StudyFolder:
         return self.root / "study.json"
 
     @property
+    def runs_path(self) -> Path:
+        return self.root / "mlflow_runs.json"
+
+    @property
     def splits_path(self) -> Path:
         return self.root / "splits.json"
 

@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from monai_breast.errors import InputError
+from monai_breast.networks.tracing import recording
 
 FUSIONS = ("asymmetry", "mean", "single", "none")
 # Evaluation goes in passes, which bound memory and stay in a CPU's cache.
@@ -84,15 +85,15 @@ class BAAMIL(nn.Module):
             The per-crop baseline has no case head, and its `slice_logits` have one entry for each side.
         """
         if mask is None:
-            mask = torch.ones(bags.shape[:2], dtype=torch.bool, device=bags.device)
+            mask = torch.ones_like(bags[:, :, 0, 0, 0], dtype=torch.bool)
         if self.training and searched is not None:
             mask = self._sampled(self._most_distinct(bags, mask, searched))
-        return self.classify(self.feature_maps(bags[mask]), mask)
+        return self.classify(self.feature_maps(bags.flatten(0, 1) if recording() else bags[mask]), mask)
 
     def feature_maps(self, pairs: torch.Tensor) -> torch.Tensor:
         """From (slices, sides, height, width) to (slices, sides, features, rows, columns)."""
         pairs = pairs[:, :1] if self.fusion == "single" else pairs
-        if self.training:
+        if self.training or recording():
             return self.encoder(pairs)
         pixels = _CPU_PASS_PIXELS if pairs.is_cpu else _GPU_PASS_PIXELS
         return torch.cat([self.encoder(part) for part in pairs.split(max(1, pixels // pairs[0].numel()))])
@@ -162,7 +163,9 @@ class BAAMIL(nn.Module):
 
 
 def _padded(valid: torch.Tensor, mask: torch.Tensor, fill: float) -> torch.Tensor:
-    """Spread one entry for each True of `mask` over its shape."""
+    """Spread one entry for each True of `mask` over its shape. A recorded graph takes one bag, which has no padding."""
+    if recording():
+        return valid[None]
     padded = valid.new_full((*mask.shape, *valid.shape[1:]), fill)
     padded[mask] = valid
     return padded

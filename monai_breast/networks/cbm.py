@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from monai_breast.data.concepts import ConceptBank
 from monai_breast.networks.bottleneck import KINETIC_CONCEPTS, Bottleneck
+from monai_breast.networks.tracing import recording
 
 _TYPICAL_SIZE_MM = 20.0
 _SLOPE = 0.2  # of the paper's LeakyReLU
@@ -135,8 +136,8 @@ class ConceptModel(nn.Module):
             corrections: States of shape (n, concepts).
         """
         present = present & self.seen
-        has = present.any(dim=0).tolist()
-        maps = {at: one(images[present[:, at], at]) for at, one in enumerate(self.encoders.values()) if has[at]}
+        has = [True] * len(self.encoders) if recording() else present.any(dim=0).tolist()
+        maps = {at: one(images[_having(present, at), at]) for at, one in enumerate(self.encoders.values()) if has[at]}
         with torch.autocast(images.device.type, enabled=False):  # bfloat16 logits would tie
             log_size, kinetics = (size / _TYPICAL_SIZE_MM).log(), kinetics * present[:, -1:]
             tokens = self._tokens(maps, images, present, kinetics, log_size)
@@ -168,8 +169,8 @@ class ConceptModel(nn.Module):
         level = images[:, :, middle if images.shape[2] == side else slice(None), middle, middle].mean(dim=(2, 3, 4))
         for at, own in maps.items():
             pooled = functional.dropout(own.float().mean(dim=(1, 3, 4)), self.dropout, self.training)
-            measured = torch.stack([log_size, 5 * (level[:, at] - 0.5)], dim=1)[present[:, at]]
-            tokens[present[:, at], at] = self.projections[at](pooled) + self.measurements[at](measured)
+            measured = torch.stack([log_size, 5 * (level[:, at] - 0.5)], dim=1)[_having(present, at)]
+            tokens[_having(present, at), at] = self.projections[at](pooled) + self.measurements[at](measured)
         return tokens
 
     def _probabilities(self, output: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -181,6 +182,11 @@ class ConceptModel(nn.Module):
             return {"probability": torch.where(self.staged, logits[self.readout], output["logits"]).sigmoid()}
         main = torch.where(self.staged, output["logit"], output["logits"])
         return {"probability": main.sigmoid()} | {f"probability_{name}": one.sigmoid() for name, one in logits.items()}
+
+
+def _having(present: torch.Tensor, at: int) -> torch.Tensor | slice:
+    """The lesions to encode an input of. The fusion ignores the others' tokens, whatever they are."""
+    return slice(None) if recording() else present[:, at]
 
 
 class GuidedLoss(nn.Module):

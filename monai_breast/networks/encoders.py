@@ -30,6 +30,10 @@ class ImageNetInput(nn.Module):
         return ((grey.flatten(0, 1)[..., None] - self.mean) / self.sd).permute(0, 3, 1, 2)
 
 
+def _by_view(maps: torch.Tensor, grey: torch.Tensor) -> torch.Tensor:
+    return maps.unflatten(0, (-1, grey.shape[1]))
+
+
 class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -64,7 +68,7 @@ class CompactEncoder(nn.Module):
             if self.training and dropout:
                 kept = functional.dropout(maps.new_ones(len(maps) // sharing, maps.shape[1], 1, 1), dropout)
                 maps = maps * kept.repeat_interleave(sharing, dim=0)
-        return maps.unflatten(0, grey.shape[:2])
+        return _by_view(maps, grey)
 
 
 class PretrainedEncoder(nn.Module):
@@ -125,7 +129,7 @@ class PretrainedEncoder(nn.Module):
         return self
 
     def forward(self, grey: torch.Tensor) -> torch.Tensor:
-        return self.body.forward_features(self.input(grey)).unflatten(0, grey.shape[:2])
+        return _by_view(self.body.forward_features(self.input(grey)), grey)
 
     def embed(self, maps: torch.Tensor) -> torch.Tensor:
         """From one view's maps to what the network's own last layer took, shape (n, `embedding_size`)."""

@@ -15,6 +15,21 @@ from monai_breast.reports.structured import LesionReporter
 OUTPUTS = ("predictions.csv", "concepts.csv", "index.html", "cases")
 
 
+def prediction_row(case_id: str, one: Prediction, marks: Sequence[str]) -> dict[str, Any]:
+    """What every route says about a case."""
+    answer = {name: getattr(one, name) for name in ("probability", "call", "status", "reason", "score")}
+    return {"case_id": case_id, **answer, "doubts": "; ".join(one.doubts), "note": ", ".join(marks)}
+
+
+def lesion_answer(one: Prediction, report: Mapping[str, Any]) -> dict[str, Any]:
+    """A lesion's row and report as one. The call is the report's, which follows the rules, as 1 or 0."""
+    return prediction_row(report["case_id"], one, report["marks"]) | dict(report) | {"call": _call(report)}
+
+
+def _call(report: Mapping[str, Any]) -> int:
+    return int(report["call"] == "malignant")
+
+
 def write_predictions(
     folder: Path,
     cases: Sequence[Case],
@@ -30,19 +45,14 @@ def write_predictions(
         decided: dict[str, Any] = {"category": None} if reporter else {}
         if reporter and one.lesion:
             report = reporter.write(folder / page, case["case_id"], one, case.get("comment", ""))
-            decided = {"call": int(report["call"] == "malignant"), "category": report["category"]}
+            decided = {"call": _call(report), "category": report["category"]}
         else:
             picture = one.picture and data_uri(one.picture, "jpeg")
             write_page(
                 folder / page, "case.html", id=case["case_id"], one=one, picture=picture, model=model, marks=marks
             )
         findings += [{"case_id": case["case_id"], **asdict(finding), "base": one.base} for finding in one.findings]
-        rows.append(
-            {"case_id": case["case_id"]}
-            | {name: getattr(one, name) for name in ("probability", "call", "status", "reason", "score")}
-            | {"doubts": "; ".join(one.doubts), "note": ", ".join(marks), "page": page}
-            | decided
-        )
+        rows.append(prediction_row(case["case_id"], one, marks) | {"page": page} | decided)
     if findings:
         write_csv(folder / "concepts.csv", list(findings[0]), findings)
     model = {**model, "threshold": reporter.threshold} if reporter else model

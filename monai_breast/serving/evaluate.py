@@ -20,12 +20,13 @@ from monai_breast.engines.hardware import reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error, refuse_all
 from monai_breast.reports.cohort_table import cohort_table
 from monai_breast.reports.study_report import write_report
+from monai_breast.serving.model_source import local_model
 from monai_breast.serving.predictor import Predictor, load_weights
 from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
 from monai_breast.study.audit import audit_images
 from monai_breast.study.cohort import load_cohort
 from monai_breast.study.record import excluded_counts, library_versions, write_cases
-from monai_breast.study.tracking import Tracker
+from monai_breast.study.tracking import Tracker, flat_metrics
 
 logger = logging.getLogger(__name__)
 FOLD = "ensemble"
@@ -44,7 +45,9 @@ _SETTINGS = SHARED_SETTINGS | {
 
 def run_evaluation() -> None:
     with exit_on_input_error():
-        evaluate(**calling_settings(_SETTINGS))
+        settings = calling_settings(_SETTINGS)
+        with local_model(settings.pop("model")) as model:
+            evaluate(model, **settings)
 
 
 def evaluate(model: Path, manifest: Path, output_dir: Path, **settings: Any) -> None:
@@ -89,7 +92,7 @@ def evaluate(model: Path, manifest: Path, output_dir: Path, **settings: Any) -> 
         results = write_report(folder)
     tracker = Tracker(replace(folder, root=output_dir), settings["tracking_uri"], record)
     with tracker.run(f"{tracker.name} evaluation", {"model": record["model"]}) as run:
-        tracker.log(run, {f"{arm}/external/{n}": one["value"] for n, one in results.metrics()[arm]["external"].items()})
+        tracker.log(run, flat_metrics(results.metrics()))
     logger.info(
         "%s\nReport: %s",
         f"{results.headline(arm)} {results.verdicts[arm]}".strip(),

@@ -18,6 +18,12 @@ from monai_breast.reports.model_card import write_model_card
 from monai_breast.reports.results import StudyResults
 from monai_breast.serving.frozen import ensemble_config, freeze_fold
 from monai_breast.serving.predictor import Predictor, load_weights
+from monai_breast.study.tracking import study_run
+
+_LESION_FACTS = (
+    "zeros, but for the start of its first row: size in metres; slow, medium, fast, persistent, plateau and washout, "
+    "as 1 or 0; and likewise whether each channel before this one, and then the kinetics, is present"
+)
 
 
 def export(study: Path, output: Path, arm: str | None = None) -> None:
@@ -42,12 +48,16 @@ def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: s
     configs = {fold: read_json(study.fold_path(arm, fold) / "train.json") for fold in folds}
     synthetic = "synthetic" in results.record["marks"]
     frozen = [freeze_fold(configs[fold], folds[fold]["fitted"], synthetic=synthetic) for fold in folds]
-    write_json(model.config_path, read_json(templates / "inference.json") | ensemble_config(frozen))
-    shutil.copyfile(templates / "logging.conf", model.config_path.with_name("logging.conf"))
-
     record = _model_record(results, arm)
+    record["study_run"] = study_run(study)
     metadata = {name: one for name, one in next(iter(configs.values()))["_meta_"].items() if name != "settings"}
-    _describe_input(metadata["network_data_format"]["inputs"]["image"], record["settings"])
+    shape = _describe_input(metadata["network_data_format"]["inputs"]["image"], record, len(folds))
+    line = [record["calibration"][name] for name in ("slope", "intercept")]
+    ensemble = ensemble_config(frozen, calibration=line, input_shape=shape, marks=record["marks"])
+    write_json(model.config_path, read_json(templates / "inference.json") | ensemble)
+    write_json(model.onnx_arguments_path, _onnx_arguments(record, shape))
+    shutil.copyfile(templates / "logging.conf", model.logging_path)
+
     marks = "".join(f" ({mark})" for mark in record["marks"])
     metadata["description"] = f"An ensemble of {len(folds)} networks from arm {arm} of a study{marks}."
     metadata["data_source"] = "Generated phantoms" if synthetic else "The study's own cohort"
@@ -78,12 +88,33 @@ def _write_bank(model: ModelFolder, bank: ConceptBank, statuses: dict[str, str])
     write_csv(model.bank_path, list(rows[0]), rows)
 
 
-def _describe_input(image: dict[str, Any], settings: dict[str, Any]) -> None:
+def _describe_input(image: dict[str, Any], record: dict[str, Any], members: int) -> list[int]:
+    """Make it describe the ensemble's `packed` input, and return the shape of one case."""
+    settings = record["settings"]
     sides = 3 if settings["encoder"] == "volume" else 2
     image["spatial_shape"][-sides:] = [settings["image_size"]] * sides
-    if "sequences" in settings:
-        names = [name for name in settings["sequences"] if name != "tic"]
-        image.update(num_channels=len(names), channel_def={str(at): name for at, name in enumerate(names)})
+    if record["bundle"] == "cbm":
+        names = [*(name for name in settings["sequences"] if name != "tic"), _LESION_FACTS]
+    elif record["bundle"] == "cem":
+        names = [f"the image as prepared for member {member}" for member in range(members)]
+    else:
+        names = [image["channel_def"]["0"]] * 2  # ONNX would take a length of 1 for fixed
+    image.update(num_channels=len(names), channel_def={str(at): name for at, name in enumerate(names)})
+    return [len(names), *image["spatial_shape"]]
+
+
+def _onnx_arguments(record: dict[str, Any], shape: list[int]) -> dict[str, Any]:
+    """For `monai.bundle onnx_export`, run in the model's folder."""
+    model = ModelFolder(Path())
+    names = {"input_names": ["image"], "output_names": [" ".join([*record["marks"], "probability"]).replace(" ", "_")]}
+    return {
+        "net_id": "network_def",
+        "filepath": model.weights_path.with_suffix(".onnx").as_posix(),
+        "ckpt_file": model.weights_path.as_posix(),
+        "config_file": model.config_path.as_posix(),
+        "input_shape": [1, *shape],
+        "converter_kwargs": names | ({"dynamic_axes": {"image": [1]}} if record["bundle"] == "baa_mil" else {}),
+    }
 
 
 def _model_record(results: StudyResults, arm: str) -> dict[str, Any]:

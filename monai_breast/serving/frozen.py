@@ -39,14 +39,19 @@ def freeze_fold(config: Mapping[str, Any], fitted: Mapping[str, Any], *, synthet
     return {name: _literal(parser.get_parsed_content(place, lazy=True), place) for name, place in _PARTS.items()}
 
 
-def ensemble_config(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Join frozen folds. The steps before the first fitted one are listed, and run, once."""
+def ensemble_config(folds: Sequence[Mapping[str, Any]], **ensemble: Any) -> dict[str, Any]:
+    """Join frozen folds in a `FoldEnsemble`. The steps before the first fitted one are listed, and run, once."""
     steps = list(zip(*(fold["transforms"] for fold in folds), strict=True))
     shared = next((index for index, own in enumerate(steps) if any(one != own[0] for one in own)), len(steps))
     return {
         "preprocessing": _compose(folds[0]["transforms"][:shared]),
         "member_preprocessing": [_compose(fold["transforms"][shared:]) for fold in folds],
-        "network_def": {"_target_": "torch.nn.ModuleList", "modules": [fold["network"] for fold in folds]},
+        "network_def": {
+            "_target_": "monai_breast.networks.ensemble.FoldEnsemble",
+            "modules": [fold["network"] for fold in folds],
+            "inferer": deepcopy(folds[0]["inferer"]),
+            **ensemble,
+        },
         **{name: folds[0][name] for name in ("collate", "prepare_batch", "inferer", "explain")},
     }
 

@@ -24,6 +24,7 @@ from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.reports.case_pages import OUTPUTS, write_predictions
 from monai_breast.reports.structured import LesionReporter
 from monai_breast.serving.frozen import FROZEN_IDS
+from monai_breast.serving.model_source import local_model
 from monai_breast.serving.predictor import Predictor
 from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
 from monai_breast.study.invocation import calling_bundle
@@ -31,7 +32,7 @@ from monai_breast.study.invocation import calling_bundle
 logger = logging.getLogger(__name__)
 _NO_SCORES = "nothing was scored"
 _SETTINGS = SHARED_SETTINGS | {
-    "model": PATH | {"description": "An exported model's folder."},
+    "model": PATH | {"description": "An exported model's folder, or a models:/ URI."},
     "bundle_root": PATH | {"description": "The same, under MONAI's name."},
     "corrections": PATH | {"description": "A file that a lesion's page saved, or a folder of them."},
     "rules": PATH | {"description": "A JSON file of categories and threshold."},
@@ -66,7 +67,7 @@ def predict(
     cases, chosen = with_findings(cases, "corrections", corrections), read_rules(rules) if rules else Rules()
     predictor = Predictor(model, device)
     marker = _claim(output, folder, cases, chosen)
-    marks = list(dict.fromkeys([*predictor.record["marks"], *["synthetic"] * synthetic]))
+    marks = predictor.marks(synthetic=synthetic)
     lesions = predictor.lesions
     reporter = LesionReporter(predictor.record, lesions.bank, marks, chosen, narrate) if lesions else None
     with reusing_memory():
@@ -90,10 +91,11 @@ def run_inference() -> None:
     with exit_on_input_error():
         settings = calling_settings(_SETTINGS, FROZEN_IDS)
         model = settings["model"] or settings["bundle_root"] or calling_bundle()
-        if not ModelFolder(model).weights_path.exists() and not settings["model"]:
+        if not settings["model"] and not ModelFolder(model).weights_path.exists():
             raise InputError("This bundle holds no weights. Give --model the folder that `monai-breast export` wrote.")
         options = {name: settings[name] for name in ("columns", "device", "corrections", "rules")}
-        logger.info("%s", predict(model, [settings["manifest"]], settings["output_dir"], **options))
+        with local_model(model) as folder:
+            logger.info("%s", predict(folder, [settings["manifest"]], settings["output_dir"], **options))
 
 
 def _listed_cases(sheet: Path, bundle: str, columns: Mapping[str, str] | None) -> tuple[list[Case], bool]:

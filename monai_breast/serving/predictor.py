@@ -14,6 +14,7 @@ from monai_breast.data.model_folder import ModelFolder
 from monai_breast.data.prediction import Prediction
 from monai_breast.engines.hardware import choose_device, place
 from monai_breast.errors import InputError, input_error_behind
+from monai_breast.networks.ensemble import Inputs, packed
 from monai_breast.serving.lesions import LesionEnsemble, weightiest
 from monai_breast.stats.calibration import Calibration
 
@@ -64,12 +65,22 @@ class Predictor:
             unforeseen = InputError(f"it could not be processed ({type(cause).__name__}: {cause}).")
             return Prediction.refused((input_error_behind(error) or unforeseen).args)
 
-    def _predict(self, case: Case, explain: bool) -> Prediction:
+    def marks(self, *, synthetic: bool) -> list[str]:
+        """The model's own, and `synthetic` if its input is."""
+        return list(dict.fromkeys([*self.record["marks"], *["synthetic"] * synthetic]))
+
+    def network_input(self, case: Case) -> torch.Tensor:
+        """A case as the model's TorchScript and ONNX exports take it."""
+        return packed(self.members[0], list(map(self._inputs, self._prepare(case, views=False)[1]))).cpu()
+
+    def _prepare(self, case: Case, *, views: bool) -> tuple[Case, list[Case]]:
+        """After the shared steps, and after each member's own."""
         case = {**case, "label": 0}  # batches carry a label, which no network sees
-        shared = (
-            self.lesions.prepare(case, self.shared_steps, views=explain) if self.lesions else self.shared_steps(case)
-        )
-        prepared = [steps(dict(shared)) for steps in self.member_steps]
+        shared = self.lesions.prepare(case, self.shared_steps, views=views) if self.lesions else self.shared_steps(case)
+        return shared, [steps(dict(shared)) for steps in self.member_steps]
+
+    def _predict(self, case: Case, explain: bool) -> Prediction:
+        shared, prepared = self._prepare(case, views=explain)
         outputs = [self._outputs(member, one) for member, one in zip(self.members, prepared, strict=True)]
         scores = np.array([output["probability"] for output in outputs], dtype=float)
         if not np.isfinite(scores).all():
@@ -90,6 +101,9 @@ class Predictor:
 
     @torch.no_grad()
     def _outputs(self, member: torch.nn.Module, case: Case) -> dict[str, np.ndarray]:
-        inputs, _, *extra = self.prepare_batch(self.collate([case]), self.device)
-        args, kwargs = extra or ((), {})
-        return {name: one[0].cpu().numpy() for name, one in self.inferer(inputs, member, *args, **kwargs).items()}
+        images, rest = self._inputs(case)
+        return {name: one[0].cpu().numpy() for name, one in self.inferer(images, member, **rest).items()}
+
+    def _inputs(self, case: Case) -> Inputs:
+        images, _, *extra = self.prepare_batch(self.collate([case]), self.device)
+        return images, extra[-1] if extra else {}

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 from sklearn.linear_model import LogisticRegression
 
+LEAST_SCORE = 1e-7
 _LEAST_SLOPE = 0.01  # a model at chance gets a flat curve, never one that reverses its order
 
 
@@ -58,4 +59,4 @@ def calibration_slope(cases: pd.DataFrame) -> dict[str, float]:
 
 
 def _logit(score: np.ndarray | float) -> np.ndarray:
-    return logit(np.clip(score, 1e-7, 1 - 1e-7))
+    return logit(np.clip(score, LEAST_SCORE, 1 - LEAST_SCORE))

@@ -116,13 +116,17 @@ def _histogram(arm: Arm, cases: Sequence[Case]) -> tuple[dict[str, Any], int]:
     )
 
 
-def first_arm(bundle: str, overlays: Sequence[Path | str], overrides: Mapping[str, Any]) -> Arm:
+def config_files(bundle: str, overlays: Sequence[Path | str]) -> list[str]:
+    """`train.json` and its overlays, of which the bundle's own can be given by name."""
     configs = bundle_path(bundle) / "configs"
-    files = [configs / "train.json", *(path if Path(path).exists() else configs / path for path in overlays)]
+    return list(map(str, [configs / "train.json", *(one if Path(one).exists() else configs / one for one in overlays)]))
+
+
+def first_arm(bundle: str, overlays: Sequence[Path | str], overrides: Mapping[str, Any]) -> Arm:
     parser = ConfigParser()
     try:
-        parser.read_config([str(file) for file in files])
-        parser.read_meta(str(configs / "metadata.json"))
+        parser.read_config(config_files(bundle, overlays))
+        parser.read_meta(str(bundle_path(bundle) / "configs" / "metadata.json"))
         parser.update(dict(overrides))
     except (OSError, ValueError, KeyError) as error:
         raise InputError(f"The config cannot be read: {error}") from error

@@ -25,7 +25,7 @@ from monai_breast.study.audit import Audit
 from monai_breast.study.invocation import calling_config
 from monai_breast.study.monitor import FoldMonitor, study_bar
 from monai_breast.study.record import check_folder, open_study, study_record, write_cases
-from monai_breast.study.tracking import Tracker
+from monai_breast.study.tracking import Tracker, flat_metrics
 
 logger = logging.getLogger(__name__)
 
@@ -154,8 +154,7 @@ class _Study:
         )
         write_csv(self.folder.predictions_path, PREDICTION_COLUMNS, rows)
         results = write_report(self.folder)
-        for arm, partitions in results.metrics().items():
-            for partition, metrics in partitions.items():
-                self.tracker.log(parent, {f"{arm}/{partition}/{name}": m["value"] for name, m in metrics.items()})
+        self.tracker.log(parent, flat_metrics(results.metrics()))
+        for arm in results.arms:
             logger.info("%s", " ".join([results.headline(arm), results.verdicts[arm]]).strip())
         logger.info("Report: %s", self.folder.report_path)

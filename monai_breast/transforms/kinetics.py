@@ -68,8 +68,8 @@ class Kineticsd(LesionTransform):
         if not (dce := lesion.get("dce")):
             return
         signal = box_signal(dce.phases, lesion["box"])
-        before, times, facts["timing"] = _timing(dce, signal, lesion.get("phase_times"))
-        early = before + 1 + (0 if times is None else int(np.abs(times[before + 1 :] - EARLY_SECONDS).argmin()))
+        before, times, facts["timing"] = phase_timing(dce, signal, lesion.get("phase_times"))
+        early = early_phase(before, times)
         curve = hottest_curve(signal, before, early)
         if curve[before] <= 0:
             raise InputError("the box holds no signal before contrast. Give unsubtracted phases, and check the box.")
@@ -106,7 +106,11 @@ class Kineticsd(LesionTransform):
             lesion["image_doubts"].append(_BARELY)
 
 
-def _timing(dce: Dynamic, signal: np.ndarray, given: Sequence[float] | None) -> tuple[int, np.ndarray | None, str]:
+def early_phase(before: int, times: np.ndarray | None) -> int:
+    return before + 1 + (0 if times is None else int(np.abs(times[before + 1 :] - EARLY_SECONDS).argmin()))
+
+
+def phase_timing(dce: Dynamic, signal: np.ndarray, given: Sequence[float] | None) -> tuple[int, np.ndarray | None, str]:
     """The last phase before contrast, the middle of each phase in seconds from the injection, and their source."""
     if given:
         if len(given) != len(signal):

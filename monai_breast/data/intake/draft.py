@@ -13,22 +13,17 @@ import pandas as pd
 from monai_breast.data.files import relative_path, unescaped, write_csv
 from monai_breast.data.images.mr_stacks import grouped
 from monai_breast.data.intake.roles import ROLES
+from monai_breast.data.intake.selection import NEEDED_ROLES, Row, Unjoined, mri_series, only
 from monai_breast.data.labels import LabelWords
 from monai_breast.data.layouts import LAYOUTS, parse_side
 from monai_breast.data.manifest import find_columns
 from monai_breast.data.sheets import plain_name, read_sheet
 from monai_breast.errors import InputError, refuse_all
 
-Row = dict[str, str]
-_NEEDED = {"baa_mil": ("chest_ct",), "cem": ("recombined",), "cbm": ("dce", "dce_phase")}
 _JOINED = ("patient_id", "label", "side", "laterality", "study_date", "accession")
 _REMARK_COLUMNS = ("kind", "row", "patient_id", "reason")
 _SERIES_COLUMNS = ("image", "mask", "view", "series", "dce", "ce", "t2", "dwi", "adc")
 _EXCEL_EPOCH = "1899-12-30"
-
-
-class Unjoined(InputError):
-    """Its arguments are `unmatched` or `ambiguous`, and the reason."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +107,7 @@ def draft(
             remark("check", number, typed, note)
     rows = list(_without_clashes(joined, remark))
     for patient in sorted(set(by_patient) - set(ids.values())):
-        if any(one["role"] in _NEEDED[bundle] for one in by_patient[patient]):
+        if any(one["role"] in NEEDED_ROLES[bundle] for one in by_patient[patient]):
             remark("unlabelled", "", patient, "the export has her images, and the sheet has no row.")
     return Draft(rows, remarks)
 
@@ -177,10 +172,10 @@ def _exam(bundle: str, series: Sequence[Row], cells: Row) -> list[Row]:
     exams = [
         own
         for own in grouped(series, lambda one: one["studyuid"])
-        if any(one["role"] in _NEEDED[bundle] for one in own)
+        if any(one["role"] in NEEDED_ROLES[bundle] for one in own)
     ]
     if not exams:
-        raise Unjoined("unmatched", f"she has no series with the role {' or '.join(_NEEDED[bundle])}.")
+        raise Unjoined("unmatched", f"she has no series with the role {' or '.join(NEEDED_ROLES[bundle])}.")
     dates = ", ".join(sorted(own[0]["studydate"] or "no date" for own in exams))
     if "accession" in cells and any(own[0]["accession"] for own in exams):
         exams = [own for own in exams if _loose(own[0]["accession"]) == _loose(cells["accession"])]
@@ -210,7 +205,7 @@ def _images(bundle: str, exam: Sequence[Row], cells: Row, label: str, notes: lis
     both = plain_name(cells.get("side", "")) in ("b", "both", "bilateral")
     side = None if both else parse_side(cells.get("side", ""))
     if bundle == "baa_mil":
-        return [{"image": _only(exam, "chest_ct")}]
+        return [{"image": only(exam, "chest_ct")}]
     exam = [one for one in exam if not side or one["side"] in (side, "" if bundle == "cbm" else side)]
     if bundle == "cem":
         images = [
@@ -223,28 +218,9 @@ def _images(bundle: str, exam: Sequence[Row], cells: Row, label: str, notes: lis
         if label == "malignant" and not (side or both):
             raise Unjoined("ambiguous", "the label is a breast's, and the sheet gives no side. Add L, R or both.")
         return images
-    phases = sorted((one for one in exam if one["role"] == "dce_phase"), key=lambda one: one["phase"].zfill(9))
-    if len({one["phase"] for one in phases}) < len(phases) or (phases and any(one["role"] == "dce" for one in exam)):
-        raise Unjoined("ambiguous", "the exam has several DCE scans. Set the others' role to 'other' in the index.")
-    lesion = {"dce": ";".join(one["path"] for one in phases) or _only(exam, "dce"), "side": side or ""}
     notes += ["it has no box yet."] * ("box" not in cells)
-    for role in ("t2", "dwi", "adc"):
-        try:
-            lesion[role] = _only(exam, role) if any(one["role"] == role for one in exam) else ""
-        except Unjoined as error:
-            notes.append(f"its {role} is left blank, since {error.args[1]}")
+    lesion = mri_series(exam, notes) | {"side": side or ""}
     return [lesion if "box" in cells else lesion | {"box": ""}]
-
-
-def _only(exam: Sequence[Row], role: str) -> str:
-    own = [one for one in exam if one["role"] == role]
-    own = [one for one in own if not one["secondchoice"]] or own
-    if len(own) != 1:
-        raise Unjoined(
-            "ambiguous" if own else "unmatched",
-            f"the exam has {len(own)} series with the role {role}. Leave that role to one in the index.",
-        )
-    return own[0]["path"]
 
 
 def _claimed(claim: tuple[int, Row]) -> str:

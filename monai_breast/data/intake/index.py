@@ -42,7 +42,7 @@ def write_index(folder: Path, output: Path, *, names: bool = False) -> str:
     tags, output = _TAGS | (_NAMES if names else {}), output.resolve()
     with warnings.catch_warnings(action="ignore"):  # they quote header values
         exams = grouped(series, lambda one: one.exam)
-        described = [pair for exam in exams for pair in zip(exam, _rows(exam, tags), strict=True)]
+        described = [pair for exam in exams for pair in zip(exam, exam_rows(exam, tags), strict=True)]
     folders = Counter(parent for one in series for parent in _parents([*one.files.values(), *one.copies]))
     rows = [row | {"path": relative_path(_path(one, folders, output), output.parent)} for one, row in described]
     rows.sort(
@@ -63,7 +63,8 @@ def write_index(folder: Path, output: Path, *, names: bool = False) -> str:
     )
 
 
-def _rows(exam: Sequence[Series], tags: dict[str, str]) -> Iterator[dict[str, Any]]:
+def exam_rows(exam: Sequence[Series], tags: dict[str, str] = _TAGS) -> Iterator[dict[str, Any]]:
+    """The index's row for each series of one exam, but for its path."""
     frames = {at: _frames_at_one_position(one) for at, one in enumerate(exam)}
     roles = settle_exam({at: role_of(own[0], exam[at].b_values) for at, own in frames.items()}, frames)
     for at, one in enumerate(exam):

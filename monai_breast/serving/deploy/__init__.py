@@ -1,0 +1,1 @@
+"""A model as a MONAI Deploy application. Only `app` imports the SDK."""

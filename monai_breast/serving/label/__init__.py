@@ -1,0 +1,1 @@
+"""Box annotation through MONAI Label. Only `main`, `datastore` and `server` import it."""

@@ -1,0 +1,99 @@
+"""MONAI Label's endpoints on loopback, closed to web pages."""
+
+import json
+import logging
+import os
+import shutil
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import JSONResponse
+from filelock import FileLock, Timeout
+
+from monai_breast.errors import InputError
+from monai_breast.serving.label.installation import require_installed
+from monai_breast.serving.label.options import LabelOptions
+from monai_breast.serving.label.worklist import UnknownImage
+
+_HOST = "127.0.0.1"
+
+
+def serve(options: LabelOptions, port: int) -> None:
+    """Until it is interrupted."""
+    require_installed()
+    _configure(options)
+    from monailabel.interfaces.utils.app import app_instance  # it reads its settings on import
+    from monailabel.utils.async_tasks.task import AsyncTask
+
+    logging.getLogger("monailabel").setLevel(logging.WARNING)  # it logs requests, which hold case ids
+    with ExitStack() as stack:
+        try:
+            listener = stack.enter_context(socket.create_server((_HOST, port)))
+        except OSError as error:
+            raise InputError(
+                f"Port {port} cannot be used ({os.strerror(error.errno or 0)}). Give another --port."
+            ) from error
+        app = app_instance()
+        if app.assistant.model():
+            app.assistant.predictor()
+        worklist = app.worklist
+        worklist.folder.claim()
+        try:
+            stack.enter_context(FileLock(options.folder / ".lock", timeout=0))
+        except Timeout:
+            raise InputError(f"Another server is using {options.folder}.") from None
+        shutil.rmtree(worklist.scratch, ignore_errors=True)  # a killed server's images may be out of date
+        worklist.scratch.mkdir()
+        stack.callback(shutil.rmtree, worklist.scratch, ignore_errors=True)
+        stack.callback(app.assistant.close)
+        stack.callback(AsyncTask.stop, "train")
+        worklist.write_manifest()
+        print(
+            f"{len(worklist.submitted())} of {len(worklist.cases)} lesions submitted. "
+            f"Train on {worklist.folder.manifest_path}\n"
+            f"MONAI Label is at http://{_HOST}:{listener.getsockname()[1]} until Ctrl+C.",
+            flush=True,
+        )
+        uvicorn.Server(uvicorn.Config(_endpoints(), log_level="warning")).run([listener])
+
+
+def _configure(options: LabelOptions) -> None:
+    """In the environment, which MONAI Label's training process inherits. That process needs a PYTHONPATH."""
+    os.environ.setdefault("PYTHONPATH", "")
+    os.environ.update(
+        MONAI_LABEL_APP_DIR=str(Path(__file__).parent),
+        MONAI_LABEL_APP_CONF=options.model_dump_json(),
+        MONAI_LABEL_SESSIONS="false",
+        MONAI_LABEL_AUTO_UPDATE_SCORING="false",
+    )
+
+
+def _endpoints() -> FastAPI:
+    """MONAI Label's own app allows every origin unless it is given one, and adds a proxy, uploads and model files."""
+    from monailabel.endpoints import activelearning, datastore, infer, info, train
+
+    api = FastAPI(openapi_url=None)
+    for module in (info, infer, datastore, activelearning, train):
+        api.include_router(module.router)
+    api.add_middleware(TrustedHostMiddleware, allowed_hosts=[_HOST, "localhost"])  # against DNS rebinding
+
+    @api.middleware("http")
+    async def refuse_pages(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        """Without CORS a page could not read a reply, but it could still post."""
+        if "origin" in request.headers:
+            return JSONResponse({"detail": "Web pages cannot use this server."}, 403)
+        return await answer(request)
+
+    @api.exception_handler(InputError)
+    @api.exception_handler(json.JSONDecodeError)
+    @api.exception_handler(OSError)
+    def explain(_: Request, error: Exception) -> Response:
+        status = 404 if isinstance(error, UnknownImage) else 507 if isinstance(error, OSError) else 400
+        return JSONResponse({"detail": str(error)}, status)
+
+    return api
