@@ -1,0 +1,50 @@
+"""python -m tests.benchmarks.commands FOLDER SCALE BUNDLE [COMMAND ...]
+
+Seconds and peak memory of whole commands, on a cohort of SCALE times the paper's. A study has two folds of one epoch.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from monai_breast.bundle_paths import bundle_path
+from tests.benchmarks.cohorts import PAPER_CASES, write_cohort
+from tests.servers import COMMAND
+
+
+def timed(name, command, folder):
+    start = time.perf_counter()
+    with (folder / f"{name}.log").open("w") as log:
+        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    failed = f", and failed: see {log.name}" * bool(status)
+    print(f"{folder.name} {name}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.1f} GB{failed}", flush=True)
+
+
+def main(root, scale, bundle, *names):
+    cases = max(24, round(PAPER_CASES[bundle] * float(scale)))
+    manifest, folder = write_cohort(bundle, Path(root, bundle).resolve(), cases), Path(root, f"{bundle}_{cases}")
+    folder.mkdir(exist_ok=True)
+    settings = {"fold_count": 2} | {"cbm": {"register": False}}.get(bundle, {})
+    options = [f"--set={name}={value}" for name, value in settings.items()]
+    study = [sys.executable, "-m", "monai.bundle", "run", "--config_file", bundle_path(bundle) / "configs/train.json"]
+    study += [f"--{name}={value}" for name, value in (settings | {"manifest": manifest, "max_epochs": 1}).items()]
+    commands = {
+        "check": [*COMMAND, "check", bundle, manifest, *options, "-o", "check"],
+        "preview": [*COMMAND, "preview", bundle, manifest, *options, "-o", "preview"],
+        "study": [*study, "--output_dir", "study"],
+        "report": [*COMMAND, "report", "study"],
+        "export": [*COMMAND, "export", "study", "-o", "export"],
+        "predict": [*COMMAND, "predict", "export", manifest, "-o", "predict"],
+        "register": [*COMMAND, "register", "export", "--name", bundle],
+    }
+    for name in names or commands:
+        shutil.rmtree(folder / name, ignore_errors=True)
+        timed(name, commands[name], folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
