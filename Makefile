@@ -13,11 +13,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-# ONNX, MONAI Deploy and MONAI Label.
+# Ray, ONNX, MONAI Deploy and MONAI Label.
 extras: $(EXTRAS)
 
 $(EXTRAS): $(INSTALLED)
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[deploy,label,onnx]"
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[deploy,label,onnx,ray]"
 	$(BIN)/monai-breast label --install
 	touch $@
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from hypothesis import settings
 
 from monai_breast.cli import main
@@ -19,6 +20,9 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The demos take one worker as long as the rest takes the other, so they must start first."""
     items.sort(key=lambda item: item.path.name != "test_demo.py")
+    for item in items:
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs CUDA"))
 
 
 @pytest.fixture(scope="session")

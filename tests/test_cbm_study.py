@@ -177,7 +177,7 @@ def test_the_3d_encoder_trains_exports_and_explains(cbm_manifest, lesions, tmp_p
     assert one.member_scores[0] == pytest.approx(row.probability, abs=1e-4) and one.picture
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.cuda
 def test_a_study_on_cuda_gives_a_model_that_agrees_on_the_cpu(cbm_manifest, lesions, tmp_path):
     study = run_small_cbm(cbm_manifest, tmp_path / "study", device="cuda")
     assert main(["export", str(study), "-o", str(tmp_path / "model")]) == 0

@@ -128,7 +128,7 @@ def test_the_preview_of_raw_input_shows_it_and_still_writes_masks(cem_manifest, 
     assert (tmp_path / "masks/synthetic-000_L_CC.png").is_file()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.cuda
 def test_a_study_trained_on_cuda_predicts_alike_on_both_devices(cem_manifest, tmp_path):
     study = run_small_cem(cem_manifest, tmp_path / "study", device="cuda")
     assert main(["export", str(study), "-o", str(tmp_path / "model")]) == 0

@@ -186,7 +186,7 @@ def test_grad_cam_points_at_what_the_network_responds_to():
     assert not found["maps"][0].any()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.cuda
 def test_cuda_gives_the_cpus_probability(bags):
     model = network().eval()
     expected = model(bags, MASK)["probability"]

@@ -201,7 +201,7 @@ def test_real_files_run_to_a_report(real_data, real_dicom, tmp_path):
     assert "synthetic" not in (study / "report.html").read_text().lower()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.cuda
 def test_a_study_runs_on_cuda(manifest, tmp_path):
     run_small(manifest, tmp_path, ["paper.json"], device="cuda")
     assert predictions(tmp_path)["probability"].between(0, 1).all()

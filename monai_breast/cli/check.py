@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from monai_breast.bundle_paths import bundle_path
-from monai_breast.cli.options import add_study_settings, study_settings
+from monai_breast.cli.options import add_study_settings, early_faults, study_settings
 from monai_breast.errors import refuse_all
 
 
@@ -23,6 +23,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     bundle_path(options.bundle)  # a wrong name fails before the slow imports
+    if faults := early_faults(options, options.bundle, labelled=False):
+        print(f"{options.manifest.name}, {faults[0]}\nThe full list follows once the images are checked.", flush=True)
     from monai_breast.study.check import check
 
     overrides = study_settings(options, "labels", "covariates", "exclusions")

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
-from monai_breast.cli.options import add_device_and_rules, add_study_settings, study_settings
-from monai_breast.errors import InputError
+from monai_breast.cli.options import add_device_and_rules, add_study_settings, early_faults, study_settings
+from monai_breast.errors import InputError, refuse_all
 from monai_breast.serving.model_source import local_model
 
 
@@ -30,6 +30,7 @@ def run(options: Namespace) -> None:
     require_installed()
     if not 0 <= options.port < 2**16:
         raise InputError("--port is a number from 0 to 65535.")
+    refuse_all(options.manifest.name, early_faults(options, "cbm", labelled=False, optional=("box",)))
     with local_model(options.model) if options.model else nullcontext() as model:
         from monai_breast.serving.label.options import LabelOptions
         from monai_breast.serving.label.server import serve

@@ -43,6 +43,17 @@ def add_study_settings(parser: ArgumentParser) -> None:
     )
 
 
+def early_faults(options: Namespace, bundle: str, **reading: Any) -> list[str]:
+    """Read the manifest before the slow imports. A fault of the whole sheet is raised, and its rows' are returned."""
+    from monai_breast.data.manifest import read_manifest
+
+    settings = study_settings(options)
+    if options.config or not isinstance(settings.get("columns", {}), dict):  # only MONAI can tell the columns then
+        return []
+    manifest = read_manifest(options.manifest, bundle, columns=settings.get("columns"), strict=False, **reading)
+    return [line for _, line in manifest.problems]
+
+
 def _setting(text: str) -> tuple[str, Any]:
     from fire.parser import DefaultParseValue  # as `monai.bundle run` reads it
 

@@ -20,8 +20,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     with local_model(options.model) as model:
+        from monai_breast.serving.inputs import read_inputs
+
+        inputs = read_inputs(model, options.inputs, options.columns)
         from monai_breast.serving.predict import predict
 
-        settings = {name: getattr(options, name) for name in ("columns", "device", "rules", "corrections")}
+        settings = {name: getattr(options, name) for name in ("device", "rules", "corrections")}
         narrator = language_model(options)
-        print(predict(model, options.inputs, options.output, narrate=narrator and narrator.narrate, **settings))
+        print(predict(model, inputs, options.output, narrate=narrator and narrator.narrate, **settings))

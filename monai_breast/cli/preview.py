@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from monai_breast.bundle_paths import bundle_path
-from monai_breast.cli.options import add_study_settings, study_settings
+from monai_breast.cli.options import add_study_settings, early_faults, study_settings
 from monai_breast.errors import refuse_all
 
 
@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     bundle_path(options.bundle)  # a wrong name fails before the slow imports
+    early_faults(options, options.bundle, labelled=False)
     from monai_breast.study.preview import preview
 
     overrides = study_settings(options)

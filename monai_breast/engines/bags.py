@@ -8,6 +8,8 @@ from monai.engines import PrepareBatch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
+from monai_breast.networks.selection import padded, sent
+
 
 def collate_bags(cases: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
     """Join bags end to end, with a mask of shape (cases, longest bag) that says where each slice belongs."""
@@ -28,13 +30,10 @@ class PrepareBags(PrepareBatch):
     def __call__(
         self, batchdata: dict[str, torch.Tensor], device: Any = None, non_blocking: bool = False, **kwargs: Any
     ) -> tuple[torch.Tensor, dict[str, torch.Tensor], tuple, dict[str, torch.Tensor]]:
-        batch = {key: value.to(device, non_blocking=non_blocking) for key, value in batchdata.items()}
-        slices = batch["image"] / 255
-        slices = self.augmentation(slices) if self.augmentation else slices
-        bags = slices.new_zeros((*batch["mask"].shape, *slices.shape[1:]))
-        bags[batch["mask"]] = slices
-        target = {"label": batch["label"], "searched": batch["searched"]}
-        return bags, target, (), {"mask": batch["mask"], "searched": batch["searched"]}
+        slices = sent(batchdata["image"], device) / 255
+        bags = padded(self.augmentation(slices) if self.augmentation else slices, batchdata["mask"], 0.0)
+        target = {key: sent(batchdata[key], device) for key in ("label", "searched")}
+        return bags, target, (), {key: batchdata[key] for key in ("mask", "searched")}
 
 
 class SingleCrops(Dataset):

@@ -12,6 +12,7 @@ from monai.transforms import RandomizableTrait, Transform
 from monai_breast import __version__
 from monai_breast.data.files import replacing
 from monai_breast.data.manifest import Case
+from monai_breast.networks.selection import sent
 
 _MEMORY_BYTES = 400_000_000  # of each dataset; the rest is read from the disk in every epoch
 _CONTENT = 2  # raised whenever the transforms add something to a case
@@ -30,6 +31,7 @@ class CachedCases(PersistentDataset):
         super().__init__(data, transform, cache_dir, hash_transform=lambda steps: joblib.hash(steps).encode())
         self.folder, self._room, self._read = Path(cache_dir), _MEMORY_BYTES, set[str]()
         self._kept: dict[str, Case] = {}
+        self._device: torch.device | None = None
         steps = self.transform.transforms
         self.shared_steps = next((index for index, step in enumerate(steps) if getattr(step, "fitted", False)), 0)
         self.shared = CachedCases(data, steps[: self.shared_steps], cache_dir) if self.shared_steps else None
@@ -42,6 +44,10 @@ class CachedCases(PersistentDataset):
         )
         return self.transform(self.shared._cachecheck(item_transformed), start=self.shared_steps, end=end)
 
+    def keep_on(self, device: torch.device, share: float) -> None:
+        """Return cases on a GPU, and keep there as many as fit in a share of its free memory."""
+        self._device, self._room = device, int(share * torch.cuda.mem_get_info(device)[0])
+
     def prepare(self, index: int) -> None:
         """Cache a case without loading it."""
         self._cached(self.data[index])
@@ -50,6 +56,7 @@ class CachedCases(PersistentDataset):
         name = repr(item_transformed)
         if (case := self._kept.get(name)) is None:
             case = torch.load(path := self._cached(item_transformed), weights_only=True)
+            case = {key: sent(one, self._device) if isinstance(one, torch.Tensor) else one for key, one in case.items()}
             # From its second reading, so that a single pass over the cohort keeps nothing.
             if name in self._read and self._room > (size := path.stat().st_size):
                 self._kept[name], self._room = case, self._room - size

@@ -8,6 +8,7 @@ from monai.engines import PrepareBatch
 from torch.utils.data import Sampler
 
 from monai_breast.data.manifest import Case
+from monai_breast.networks.selection import sent
 
 
 def collate_images(cases: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
@@ -26,7 +27,7 @@ class PrepareImages(PrepareBatch):
     def __call__(
         self, batchdata: dict[str, torch.Tensor], device: Any = None, non_blocking: bool = False, **kwargs: Any
     ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        images, labels = (batchdata[key].to(device, non_blocking=non_blocking) for key in ("image", "label"))
+        images, labels = (sent(batchdata[key], device) for key in ("image", "label"))
         return self.augmentation(images / 255) if self.augmentation else images / 255, {"label": labels}
 
 

@@ -10,6 +10,7 @@ from torch.nn import functional
 from monai_breast.data.concepts import UNKNOWN
 from monai_breast.data.lesion_cells import KINETICS
 from monai_breast.engines.scores import CaseScores
+from monai_breast.networks.selection import sent
 
 PLANES = ("axial", "coronal", "sagittal")
 # For each plane, the directions in LPS of its columns and of its rows.
@@ -59,7 +60,7 @@ class PrepareLesions(PrepareBatch):
     def __call__(
         self, batchdata: dict[str, torch.Tensor], device: Any = None, non_blocking: bool = False, **kwargs: Any
     ) -> tuple[torch.Tensor, dict[str, torch.Tensor], tuple, dict[str, torch.Tensor]]:
-        batch = {key: value.to(device, non_blocking=non_blocking) for key, value in batchdata.items()}
+        batch = {key: value if key == "present" else sent(value, device) for key, value in batchdata.items()}
         target = {key: batch.pop(key) for key in ("label", "concept_labels")}
         images = batch.pop("image").float()
         if images.numel() and (self.planes or self.augmentation):
@@ -77,7 +78,7 @@ class PrepareLesions(PrepareBatch):
                 count, -1, -1, -1, -1
             )
         flat = torch.stack(torch.meshgrid(line, line, indexing="xy"), dim=-1)
-        planes = flat @ torch.tensor(PLANE_AXES, dtype=line.dtype, device=device)[:, None]
+        planes = flat @ sent(torch.tensor(PLANE_AXES, dtype=line.dtype), device)[:, None]
         if self.planes == len(PLANES):
             return planes.expand(count, -1, -1, -1, -1)
         return planes[torch.rand(count, len(PLANES), device=device).argsort(dim=1)[:, : self.planes]]

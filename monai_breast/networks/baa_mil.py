@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from monai_breast.errors import InputError
+from monai_breast.networks.selection import padded, places, sent
 from monai_breast.networks.tracing import recording
 
 FUSIONS = ("asymmetry", "mean", "single", "none")
@@ -74,7 +75,7 @@ class BAAMIL(nn.Module):
 
         Args:
             bags: Shape (cases, slices, sides, height, width).
-            mask: Shape (cases, slices); False marks padding, which never reaches the encoder or its BatchNorm.
+            mask: Shape (cases, slices), best on the CPU. False marks padding, which never reaches the encoder.
             searched: Shape (cases,); True for whole volumes. In training, such a bag is first encoded without
                 gradients and cut down to its most distinct slices. Long bags of chosen slices are sampled instead.
 
@@ -85,10 +86,10 @@ class BAAMIL(nn.Module):
             The per-crop baseline has no case head, and its `slice_logits` have one entry for each side.
         """
         if mask is None:
-            mask = torch.ones_like(bags[:, :, 0, 0, 0], dtype=torch.bool)
+            mask = torch.ones_like(bags[:, :, 0, 0, 0], dtype=torch.bool, device=None if recording() else "cpu")
         if self.training and searched is not None:
             mask = self._sampled(self._most_distinct(bags, mask, searched))
-        return self.classify(self.feature_maps(bags.flatten(0, 1) if recording() else bags[mask]), mask)
+        return self.classify(self.feature_maps(_chosen(bags, mask)), mask)
 
     def feature_maps(self, pairs: torch.Tensor) -> torch.Tensor:
         """From (slices, sides, height, width) to (slices, sides, features, rows, columns)."""
@@ -106,9 +107,10 @@ class BAAMIL(nn.Module):
             slice_logits = self.slice_head(slices)
             slice_probability = slice_logits.softmax(-1)[..., 1].mean(dim=2)
             scores = self.attention(slices[:, :, 0]) if self.attention else torch.zeros_like(slice_probability)
-            attention = scores.masked_fill(~mask, -torch.inf).softmax(dim=1)
+            real = mask if recording() else sent(mask, maps.device)
+            attention = scores.masked_fill(~real, -torch.inf).softmax(dim=1)
             output = {
-                "mask": mask,
+                "mask": real,
                 "attention": attention,
                 "slice_logits": slice_logits,
                 "slice_probability": slice_probability,
@@ -147,10 +149,11 @@ class BAAMIL(nn.Module):
         if not long.any():
             return mask
         self.eval()
-        features = self._fuse(self.feature_maps(bags[mask & long[:, None]])).flatten(1)
+        features = self._fuse(self.feature_maps(_chosen(bags, mask & long[:, None]))).flatten(1)
         self.train()
         features = features.chunk(2, dim=1)[1] if self.fusion == "asymmetry" else features
         unused, cases = mask[long], torch.arange(int(long.sum()), device=mask.device)
+        features = features.to(mask.device)  # the one wait for a GPU, in a step that has encoded whole volumes
         reached = _padded(features, unused, torch.inf).amin(dim=1, keepdim=True)
         features = _padded(features, unused, 0.0)
         for _ in range(self.training_slices):
@@ -162,10 +165,10 @@ class BAAMIL(nn.Module):
         return kept
 
 
+def _chosen(bags: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """A recorded graph takes one bag, which has no padding."""
+    return bags[0] if recording() else bags.flatten(0, 1).index_select(0, places(mask, bags))
+
+
 def _padded(valid: torch.Tensor, mask: torch.Tensor, fill: float) -> torch.Tensor:
-    """Spread one entry for each True of `mask` over its shape. A recorded graph takes one bag, which has no padding."""
-    if recording():
-        return valid[None]
-    padded = valid.new_full((*mask.shape, *valid.shape[1:]), fill)
-    padded[mask] = valid
-    return padded
+    return valid[None] if recording() else padded(valid, mask, fill)

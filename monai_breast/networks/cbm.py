@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from monai_breast.data.concepts import ConceptBank
 from monai_breast.networks.bottleneck import KINETIC_CONCEPTS, Bottleneck
+from monai_breast.networks.selection import places, sent
 from monai_breast.networks.tracing import recording
 
 _TYPICAL_SIZE_MM = 20.0
@@ -130,17 +131,17 @@ class ConceptModel(nn.Module):
 
         Args:
             images: Shape (n, sequences, planes or depth, height, width), from 0 to 1. Absent ones are never read.
-            present: Shape (n, inputs).
+            present: Shape (n, inputs), best on the CPU.
             kinetics: One-hot, in the order of `KINETIC_CONCEPTS`.
             size: In millimetres.
             corrections: States of shape (n, concepts).
         """
-        present = present & self.seen
-        has = [True] * len(self.encoders) if recording() else present.any(dim=0).tolist()
-        maps = {at: one(images[_having(present, at), at]) for at, one in enumerate(self.encoders.values()) if has[at]}
+        rows = self._having(present, images)
+        maps = {at: one(images[rows[at], at]) for at, one in enumerate(self.encoders.values()) if at in rows}
+        present = (present if recording() else sent(present, images.device)) & self.seen
         with torch.autocast(images.device.type, enabled=False):  # bfloat16 logits would tie
             log_size, kinetics = (size / _TYPICAL_SIZE_MM).log(), kinetics * present[:, -1:]
-            tokens = self._tokens(maps, images, present, kinetics, log_size)
+            tokens = self._tokens(maps, rows, images, present, kinetics, log_size)
             masks, weights = input_subsets(present) if self.training else (present[None], size.new_ones(1, len(size)))
             features = self.fusion(tokens, masks)
             output = {"logits": self.black_box(features)[..., 0], "guides": self.guides(features), "weights": weights}
@@ -153,9 +154,17 @@ class ConceptModel(nn.Module):
             output |= {"present": present, "measured": measured}
             return output | self._probabilities(output)
 
+    def _having(self, present: torch.Tensor, images: torch.Tensor) -> dict[int, Any]:
+        """By sequence, the lesions to encode. The fusion ignores the others' tokens, whatever they are."""
+        if recording():
+            return dict.fromkeys(range(len(self.encoders)), slice(None))
+        read = present if self.training else present & self.seen.to(present.device)  # `seen` is set after training
+        return {at: places(read[:, at], images) for at in range(len(self.encoders)) if read[:, at].any()}
+
     def _tokens(
         self,
         maps: Mapping[int, torch.Tensor],
+        rows: Mapping[int, Any],
         images: torch.Tensor,
         present: torch.Tensor,
         kinetics: torch.Tensor,
@@ -169,8 +178,8 @@ class ConceptModel(nn.Module):
         level = images[:, :, middle if images.shape[2] == side else slice(None), middle, middle].mean(dim=(2, 3, 4))
         for at, own in maps.items():
             pooled = functional.dropout(own.float().mean(dim=(1, 3, 4)), self.dropout, self.training)
-            measured = torch.stack([log_size, 5 * (level[:, at] - 0.5)], dim=1)[_having(present, at)]
-            tokens[_having(present, at), at] = self.projections[at](pooled) + self.measurements[at](measured)
+            measured = torch.stack([log_size, 5 * (level[:, at] - 0.5)], dim=1)[rows[at]]
+            tokens[rows[at], at] = self.projections[at](pooled) + self.measurements[at](measured)
         return tokens
 
     def _probabilities(self, output: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -182,11 +191,6 @@ class ConceptModel(nn.Module):
             return {"probability": torch.where(self.staged, logits[self.readout], output["logits"]).sigmoid()}
         main = torch.where(self.staged, output["logit"], output["logits"])
         return {"probability": main.sigmoid()} | {f"probability_{name}": one.sigmoid() for name, one in logits.items()}
-
-
-def _having(present: torch.Tensor, at: int) -> torch.Tensor | slice:
-    """The lesions to encode an input of. The fusion ignores the others' tokens, whatever they are."""
-    return slice(None) if recording() else present[:, at]
 
 
 class GuidedLoss(nn.Module):

@@ -76,7 +76,7 @@ def packed(member: nn.Module, inputs: Sequence[Inputs]) -> torch.Tensor:
         return torch.cat([own for own, _ in inputs], dim=1)
     if not isinstance(member, ConceptModel):
         return images
-    facts = torch.cat([rest["size"][:, None] / _FULL_SIZE_MM, rest["kinetics"], rest["present"]], dim=1)
+    facts = torch.cat([rest["size"][:, None] / _FULL_SIZE_MM, rest["kinetics"], rest["present"].to(images)], dim=1)
     last = functional.pad(facts, (0, images.shape[2:].numel() - facts.shape[1]))
     return torch.cat([images, last.view(1, 1, *images.shape[2:])], dim=1)
 

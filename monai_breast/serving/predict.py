@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,18 +12,18 @@ from typing import Any
 from tqdm import tqdm
 
 from monai_breast.data.categories import Rules, read_rules
-from monai_breast.data.files import content_digest, visible_files, write_text
+from monai_breast.data.files import content_digest, write_text
 from monai_breast.data.findings import with_findings
 from monai_breast.data.layouts import LAYOUTS
-from monai_breast.data.manifest import Case, image_cases, read_manifest
+from monai_breast.data.manifest import Case
 from monai_breast.data.model_folder import ModelFolder
 from monai_breast.data.prediction import Prediction
-from monai_breast.data.sheets import SHEET_ENDINGS
 from monai_breast.engines.hardware import reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.reports.case_pages import OUTPUTS, write_predictions
 from monai_breast.reports.structured import LesionReporter
 from monai_breast.serving.frozen import FROZEN_IDS
+from monai_breast.serving.inputs import Inputs, read_inputs
 from monai_breast.serving.model_source import local_model
 from monai_breast.serving.predictor import Predictor
 from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
@@ -41,10 +41,9 @@ _SETTINGS = SHARED_SETTINGS | {
 
 def predict(
     model: Path,
-    inputs: Sequence[Path],
+    inputs: Inputs,
     output: Path,
     *,
-    columns: Mapping[str, str] | None = None,
     device: str = "auto",
     corrections: Path | Sequence[Path] | None = None,
     rules: Path | None = None,
@@ -58,10 +57,7 @@ def predict(
         InputError: If no case could be scored, after the table of reasons has been written.
     """
     folder = ModelFolder(model)
-    bundle, from_sheet = folder.record()["bundle"], len(inputs) == 1 and inputs[0].suffix.lower() in SHEET_ENDINGS
-    cases, synthetic = (
-        _listed_cases(inputs[0], bundle, columns) if from_sheet else (_given_cases(inputs, bundle), False)
-    )
+    bundle, (cases, from_sheet, synthetic) = folder.record()["bundle"], inputs
     if bundle != "cbm" and (corrections or rules or narrate):
         raise InputError("Corrections, rules and a language model are for MRI models. Leave them out.")
     cases, chosen = with_findings(cases, "corrections", corrections), read_rules(rules) if rules else Rules()
@@ -93,32 +89,10 @@ def run_inference() -> None:
         model = settings["model"] or settings["bundle_root"] or calling_bundle()
         if not settings["model"] and not ModelFolder(model).weights_path.exists():
             raise InputError("This bundle holds no weights. Give --model the folder that `monai-breast export` wrote.")
-        options = {name: settings[name] for name in ("columns", "device", "corrections", "rules")}
+        options = {name: settings[name] for name in ("device", "corrections", "rules")}
         with local_model(model) as folder:
-            logger.info("%s", predict(folder, [settings["manifest"]], settings["output_dir"], **options))
-
-
-def _listed_cases(sheet: Path, bundle: str, columns: Mapping[str, str] | None) -> tuple[list[Case], bool]:
-    manifest = read_manifest(sheet, bundle, columns=columns, labelled=False, skip=("concepts", "report"))
-    return sorted(manifest.cases, key=lambda case: case["rows"]), manifest.synthetic
-
-
-def _given_cases(inputs: Sequence[Path], bundle: str) -> list[Case]:
-    if (kind := LAYOUTS[bundle].case) == "lesion":
-        raise InputError("An MRI model needs each lesion's box. Give one manifest, with the columns dce and box.")
-    # Where a case is an exam, a folder is its series. Where it is one image, a folder holds many cases.
-    listed = (_images_in(path) if path.is_dir() and kind == "image" else [path] for path in inputs)
-    paths = [path for group in listed for path in group]
-    if any(path.suffix.lower() in SHEET_ENDINGS for path in inputs) or not paths:
-        raise InputError("Give either one manifest, or at least one image.")
-    return image_cases(paths, bundle)
-
-
-def _images_in(folder: Path) -> list[Path]:
-    """DICOM files can have any name, so only what is known not to be an image is left out."""
-    return [
-        path for path in visible_files(folder) if path.suffix.lower() not in (*SHEET_ENDINGS, ".html", ".json", ".xml")
-    ]
+            inputs = read_inputs(folder, [settings["manifest"]], settings["columns"])
+            logger.info("%s", predict(folder, inputs, settings["output_dir"], **options))
 
 
 def _claim(output: Path, model: ModelFolder, cases: Sequence[Case], rules: Rules) -> Path:

@@ -102,7 +102,8 @@ class Predictor:
     @torch.no_grad()
     def _outputs(self, member: torch.nn.Module, case: Case) -> dict[str, np.ndarray]:
         images, rest = self._inputs(case)
-        return {name: one[0].cpu().numpy() for name, one in self.inferer(images, member, **rest).items()}
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # by default, a GPU's convolutions are coarser
+            return {name: one[0].cpu().numpy() for name, one in self.inferer(images, member, **rest).items()}
 
     def _inputs(self, case: Case) -> Inputs:
         images, _, *extra = self.prepare_batch(self.collate([case]), self.device)

@@ -50,7 +50,7 @@ def make_arms(config: dict[str, Any], from_command_line: Collection[str] = ()) -
     arms = config["arms"]
     if not isinstance(arms, dict) or not arms or not all(isinstance(overrides, dict) for overrides in arms.values()):
         raise InputError("""arms maps names to overrides, such as {"full": {}, "one_side": {"fusion": "single"}}.""")
-    shared = _reach(config, {"cohort", "folds"}) | {"output_dir", "tracking_uri", "fold", "only_arms"}
+    shared = _reach(config, {"cohort", "folds"}) | {"output_dir", "tracking_uri", "cluster", "fold", "only_arms"}
     starts = tuple(resolve_settings(ConfigParser(deepcopy(config)))["only_arms"])
     names = {str(name): overrides for name, overrides in arms.items()}
     unknown = [start for start in starts if not any(name.startswith(start) for name in names)]

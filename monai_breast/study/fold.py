@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 from monai.engines import Evaluator, Trainer
+from monai.transforms import RandomizableTrait
 from torch import nn
 from torch.utils.data import DataLoader
 
 from monai_breast.data.files import read_json, replacing
 from monai_breast.data.manifest import Case
+from monai_breast.engines.cache import CachedCases
 from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
 from monai_breast.errors import InputError
@@ -66,6 +68,8 @@ def train_fold(
     every = make_dataset(data=[case for cases in partitions.values() for case in cases])
     for _ in in_threads(every.prepare, len(every), "Preparing the fold"):
         pass
+    _keep_on_gpu(trainer, 0.3)
+    _keep_on_gpu(evaluator, 0.1)
     resume.restore()
     if twin:
         history = read_json(twin / "result.json")["history"]
@@ -109,3 +113,12 @@ def train_fold(
             for index, case in enumerate(partitions[partition])
         ],
     }
+
+
+def _keep_on_gpu(engine: Any, share: float) -> None:
+    """Loader processes cannot hand over a GPU's tensors, and a user's random transforms may not take them."""
+    dataset, device = engine.data_loader.dataset, engine.state.device
+    if device.type != "cuda" or engine.data_loader.num_workers or not isinstance(dataset, CachedCases):
+        return
+    if not any(isinstance(step, RandomizableTrait) for step in dataset.transform.transforms):
+        dataset.keep_on(device, share)

@@ -23,7 +23,7 @@ from monai_breast.study.settings import declared_settings, walk
 # These change no result, or do so only through the cases and splits, which are fingerprinted themselves.
 _INCIDENTAL = {"_meta_", "bundle_root", "dataset_dir", "device", "num_workers", "output_dir", "tracking_uri", "fold"}
 _INCIDENTAL |= {"manifest", "splits", "columns", "labels", "covariates", "external_cohorts", "cache_dir", "only_arms"}
-_INCIDENTAL |= {"concept_sheet", "corrections", "exclusions", "prevalence"}
+_INCIDENTAL |= {"concept_sheet", "corrections", "exclusions", "prevalence", "cluster"}
 _LIBRARIES = ("monai", "torch", "pytorch-ignite", "timm", "numpy", "scikit-learn", "pydicom")
 
 

@@ -3,14 +3,13 @@
 import gc
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from itertools import starmap
 from typing import Any
 
-import torch
 from filelock import AcquireReturnProxy, FileLock, Timeout
-from monai.utils import set_determinism
 from tqdm import tqdm
 
 from monai_breast.data.files import read_json, write_csv, write_json
@@ -22,7 +21,9 @@ from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.reports.study_report import write_report
 from monai_breast.study.arms import Arm, make_arms
 from monai_breast.study.audit import Audit
+from monai_breast.study.cluster import check_cluster, connected, finishing
 from monai_breast.study.invocation import calling_config
+from monai_breast.study.job import FoldJob
 from monai_breast.study.monitor import FoldMonitor, study_bar
 from monai_breast.study.record import check_folder, open_study, study_record, write_cases
 from monai_breast.study.tracking import Tracker, flat_metrics
@@ -71,12 +72,14 @@ class _Study:
     @classmethod
     def prepare(cls, folder: StudyFolder, arms: Sequence[Arm]) -> "_Study":
         """Check all that can be checked before training. Only then does the folder become this study's."""
-        parser = arms[0].parser()
+        parser, cluster = arms[0].parser(), arms[0].settings.get("cluster")
+        check_cluster(cluster, arms[0].settings["device"])
+        here = {"device": "cpu"} if cluster else {}  # a cluster's head may have no GPU
         cohort, folds = parser.get_parsed_content("cohort"), parser.get_parsed_content("folds")
         record = study_record(arms, cohort, folds)
         check_folder(folder, record)
         checked = {
-            arm.name: arm.parser(cohort=cohort).get_parsed_content("preflight")
+            arm.name: arm.parser(cohort=cohort, **here).get_parsed_content("preflight")
             for arm in arms
             if not all(folder.result_path(arm.name, fold).exists() for fold in folds)
             or (arm is arms[0] and not folder.fingerprints_path.exists())
@@ -106,45 +109,53 @@ class _Study:
         first, *others = self.record["arms"].values()
         shared = {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
         with self.tracker.run(self.tracker.name, shared) as parent:
-            with (
-                reusing_memory(),
-                collecting_new_objects(),
-                study_bar(sum(arm.settings["max_epochs"] for arm, _ in due)) as bar,
-            ):
-                for arm, fold in due:
-                    self._train(arm, fold, parent, bar)
-                    gc.collect()  # engines hold their tensors in cycles
+            with study_bar(sum(arm.settings["max_epochs"] for arm, _ in due)) as bar:
+                on_cluster = due and self.arms[0].settings.get("cluster")
+                (self._train_on_cluster if on_cluster else self._train)(due, parent, bar)
             if len(due) == len(unfinished):
                 self._conclude(jobs, parent)
 
-    def _train(self, arm: Arm, fold: str, parent: str, bar: tqdm) -> None:
-        path, title = self.folder.fold_path(arm.name, fold), f"{arm.name} fold {fold}"
-        bar.set_description_str(title, refresh=False)
-        write_json(path / "train.json", arm.config | arm.settings | {"fold": fold, "tracking_uri": None})
-        seed = arm.settings["seed"] + list(self.folds).index(fold)
-        with self.tracker.run(title, self.record["arms"][arm.name] | {"arm": arm.name, "fold": fold}, parent) as run:
-            monitor = FoldMonitor(bar, arm.settings["max_epochs"], partial(self.tracker.log, run))
-            parser = arm.parser(cohort=self.cohort, folds=self.folds, fold=fold)
-            parser.update({"fold_dir": path, "fold_seed": seed, "monitor": monitor, "twin": self._twin(arm, fold)})
-            set_determinism(seed)
-            torch.backends.cudnn.deterministic = False  # which that call turned on, at a cost in speed
-            result = parser.get_parsed_content("train_fold")
-            monitor.close()
-            self.tracker.log(
-                run, {"best_epoch": result["best_epoch"], "threshold": result["thresholds"]["probability"]}
-            )
-            write_json(self.folder.result_path(arm.name, fold), result)
-        self.folder.resume_path(arm.name, fold).unlink(missing_ok=True)
+    def _train(self, due: Sequence[tuple[Arm, str]], parent: str, bar: tqdm) -> None:
+        with reusing_memory(), collecting_new_objects():
+            for job in starmap(self._job, due):
+                bar.set_description_str(job.title, refresh=False)
+                with self._tracked(job, parent) as run:
+                    monitor = FoldMonitor(bar, job.arm.settings["max_epochs"], partial(self.tracker.log, run))
+                    self._store(job, job.train(monitor), run)
+                    monitor.close()
+                gc.collect()  # engines hold their tensors in cycles
 
-    def _twin(self, arm: Arm, fold: str) -> Path | None:
-        """The same fold of an arm that differs only in settings that the metadata lists as `after_training`."""
-        later = {"arms", *arm.config["_meta_"].get("after_training", ())}
+    def _train_on_cluster(self, due: Sequence[tuple[Arm, str]], parent: str, bar: tqdm) -> None:
+        """A fold that can take its twin's weights waits for them."""
+        settings = self.arms[0].settings
+        waits = [
+            any(fold == theirs and _twins(arm, other) for other, theirs in due[:at])
+            for at, (arm, fold) in enumerate(due)
+        ]
+        with connected(settings["cluster"]):
+            for wave in (False, True):
+                jobs = [self._job(*one) for one, waiting in zip(due, waits, strict=True) if waiting == wave]
+                for job, outcome in finishing(FoldJob.train_remotely, jobs, settings["device"]):
+                    with self._tracked(job, parent) as run:
+                        result = outcome()
+                        for epoch, metrics in enumerate(() if job.twin else result["history"], start=1):
+                            self.tracker.log(run, metrics, epoch)
+                        self._store(job, result, run)
+                    bar.update(job.arm.settings["max_epochs"])
 
-        def training(one: Arm) -> dict[str, Any]:
-            return {name: value for name, value in (one.config | one.settings).items() if name not in later}
-
+    def _job(self, arm: Arm, fold: str) -> FoldJob:
         done = (other for other in self.arms if self.folder.result_path(other.name, fold).exists())
-        return next((self.folder.fold_path(one.name, fold) for one in done if training(one) == training(arm)), None)
+        twin = next((self.folder.fold_path(other.name, fold) for other in done if _twins(arm, other)), None)
+        return FoldJob(self.folder, arm, fold, self.cohort, self.folds, twin)
+
+    def _tracked(self, job: FoldJob, parent: str) -> AbstractContextManager[str]:
+        settings = self.record["arms"][job.arm.name] | {"arm": job.arm.name, "fold": job.fold}
+        return self.tracker.run(job.title, settings, parent)
+
+    def _store(self, job: FoldJob, result: Mapping[str, Any], run: str) -> None:
+        self.tracker.log(run, {"best_epoch": result["best_epoch"], "threshold": result["thresholds"]["probability"]})
+        write_json(self.folder.result_path(job.arm.name, job.fold), result)
+        self.folder.resume_path(job.arm.name, job.fold).unlink(missing_ok=True)
 
     def _conclude(self, jobs: Sequence[tuple[Arm, str]], parent: str) -> None:
         rows = (
@@ -158,3 +169,10 @@ class _Study:
         for arm in results.arms:
             logger.info("%s", " ".join([results.headline(arm), results.verdicts[arm]]).strip())
         logger.info("Report: %s", self.folder.report_path)
+
+
+def _twins(*arms: Arm) -> bool:
+    """Whether two differ only in settings that the metadata lists as `after_training`."""
+    later = {"arms", *arms[0].config["_meta_"].get("after_training", ())}
+    first, second = ({n: one for n, one in (arm.config | arm.settings).items() if n not in later} for arm in arms)
+    return first == second

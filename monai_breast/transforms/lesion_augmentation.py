@@ -40,7 +40,9 @@ class RandLesionAugment:
 
         turn = uniform(-self.radians, self.radians) * (uniform(0, 1, 1) < self.move_prob)
         identity = torch.eye(3, device=points.device).expand(len(points), 3, 3)
-        rotation = torch.linalg.matrix_exp(torch.linalg.cross(identity, turn))
+        # Rodrigues' formula, since `matrix_exp` waits for a GPU.
+        cross, turns = torch.linalg.cross(identity, turn), turn.norm(dim=-1, keepdim=True) / torch.pi
+        rotation = identity + turns.sinc() * cross + (turns / 2).sinc() ** 2 / 2 * cross @ cross
         zoom = torch.where(uniform(0, 1, 1) < self.move_prob, uniform(self.zoom[0], self.zoom[1], 1), 1.0)
         flip = torch.where(uniform(0, 1) < self.flip_prob, -1.0, 1.0)
         moved = points.flatten(1, -2) @ (rotation * flip / zoom) + 2 * uniform(-self.shift, self.shift)

@@ -7,21 +7,20 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-CASES = ("baa_mil_fold", "cem_fold", "cbm_study", "cem_preprocess", "box_propagation", "bootstrap")
+CASES = ("baa_mil_fold", "cem_fold", "cbm_study", "cem_preprocess", "box_propagation", "bootstrap", "dicom_read")
 _TIMER = """
 import json, resource, sys, time
 from pathlib import Path
 from tests.benchmarks.{module} import run
 start = time.perf_counter()
-run(Path(sys.argv[1]))
-seconds = time.perf_counter() - start
+seconds = run(Path(sys.argv[1])) or time.perf_counter() - start
 peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 Path(sys.argv[1], "timing.json").write_text(json.dumps([seconds, peak_mb]))
 """
 
 
 def timed(module, folder):
-    """Seconds after imports, and peak memory, of a module's `run` in a new process."""
+    """Seconds after imports, and peak memory, of a module's `run` in a new process. It may return its own time."""
     subprocess.run([sys.executable, "-c", _TIMER.format(module=module), folder], check=True)
     return json.loads((folder / "timing.json").read_text())
 

@@ -21,7 +21,10 @@ def timed(name, command, folder):
         process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
     failed = f", and failed: see {log.name}" * bool(status)
-    print(f"{folder.name} {name}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.1f} GB{failed}", flush=True)
+    print(
+        f"{folder.name} {name}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.1f} GB{failed}",
+        flush=True,
+    )
 
 
 def main(root, scale, bundle, *names):
