@@ -18,9 +18,10 @@ from pydicom.uid import generate_uid
 
 from monai_breast.cli import main
 from monai_breast.data.boxes import Box, as_markups
+from monai_breast.data.dicom_boxes import dicom_boxes
 from monai_breast.serving.predictor import Predictor
 from tests.dicom_files import BIRTH_DATE, NAME, dataset, save
-from tests.mri_files import CENTRE, ball, dce_values, grid, mr_slices, write_dicom
+from tests.mri_files import BOX, CENTRE, ball, dce_values, grid, mr_slices, write_dicom
 from tests.studies import load
 
 EXAM = {"StudyInstanceUID": "1.2.9", "PatientID": "P7", "FrameOfReferenceUID": "1.2.8", "SliceThickness": 2}
@@ -113,6 +114,8 @@ def test_an_mri_box_arrives_as_seg_markups_or_sr_and_without_one_there_is_no_sco
 
     seg.unlink()
     (folder / "drawn.mrk.json").write_text(json.dumps(as_markups(box, "lesion")))
+    shutil.copy(folder / "drawn.mrk.json", folder / "copy.mrk.json")
+    (folder / "ruler.mrk.json").write_text('{"markups": [{"type": "Line"}]}')
     shutil.copy(tmp_path / "seg/report.dcm", folder)  # an earlier result is no second lesion
     (drawn,) = deploy(cbm_model, folder, tmp_path / "markups")["cases"]
     assert drawn["score"] == pytest.approx(lesion["score"], abs=1e-4)
@@ -149,6 +152,30 @@ def test_a_box_from_another_frame_of_reference_gets_no_score(cbm_model, exam, tm
     assert lesion["probability"] is None and "another frame of reference" in lesion["reason"]
 
 
+def test_a_role_adds_a_phase_and_a_reason_names_no_file(cbm_model, exam, tmp_path):
+    folder = exam[0]
+    for path in folder.iterdir():
+        if (one := pydicom.dcmread(path)).SeriesNumber == 4:
+            one.SeriesDescription = "T2 by mistake"
+            one.RepetitionTime, one.EchoTime = 4000, 90
+            one.save_as(path)
+    box = tmp_path / "Plantedname_12.mrk.json"
+    box.write_text(json.dumps(as_markups(Box.from_millimetres(BOX), "lesion")))
+    (lesion,) = deploy(cbm_model, folder, tmp_path / "out", "--box", box, "--role", "4=dce_phase")["cases"]
+    assert lesion["kinetics"]["curve"] == [100, 250, 220, 190]
+    box.write_text('{"markups": [')
+    (refused,) = deploy(cbm_model, folder, tmp_path / "damaged", "--box", box)["cases"]
+    assert refused["reason"].startswith("a markups file cannot be read") and "Planted" not in refused["reason"]
+
+
+def test_a_real_segmentation_gives_the_box_of_its_collection(real_mri):
+    dce, reference = real_mri["ucsf"]
+    (seg,) = (dce.parent / "breast_tissue_seg").iterdir()
+    assert dicom_boxes(seg, {}.get, lesions_only=True) == []
+    (drawn,) = dicom_boxes(seg, {}.get, lesions_only=False)
+    np.testing.assert_allclose(np.ravel(np.percentile(drawn.box.points(), [0, 100], axis=0)), reference, atol=4)
+
+
 def test_only_recombined_mammograms_are_scored_unless_a_role_is_given(cem_model, real_data, tmp_path, capsys):
     film = pydicom.dcmread(min(real_data.glob("cem/cbis_ddsm_dicom_quarter/*LEFT_MLO*"))).pixel_array
     tags = {"Modality": "MG", "StudyInstanceUID": "1.2", "ImageLaterality": "L", "ViewPosition": "MLO"}
@@ -162,7 +189,7 @@ def test_only_recombined_mammograms_are_scored_unless_a_role_is_given(cem_model,
     command = ["deploy", "run", str(cem_model), str(tmp_path / "in"), "-o"]
     assert main([*command, str(tmp_path / "named")]) == main([*command, str(tmp_path / "x"), "--role", "9=t2"]) == 1
     save(dataset(film, **tags, PatientID="another"), tmp_path / "in/b")
-    assert main([*command, str(tmp_path / "x")]) == 1 and not list((tmp_path / "x").iterdir())
+    assert main([*command, str(tmp_path / "x")]) == 1 and not (tmp_path / "x").exists()
     errors = capsys.readouterr().err
     assert all(text in errors for text in ("exists already", "no series 9", "holds 2 studies"))
     assert '"Left"' in check_dicom(tmp_path / "named", source)

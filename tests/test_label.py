@@ -168,6 +168,26 @@ def test_boxes_hold_in_any_orientation_and_a_label_image_is_one(axes, tmp_path):
     assert read_manifest(cases.folder.manifest_path, "cbm", labelled=False).cases[0]["case_id"] == name
 
 
+def test_a_box_holds_for_its_own_scan_alone_and_unlabelled_rows_stay_out_of_training(tmp_path):
+    affine, positions = grid()
+    for name, curve in (("a.nii", (100, 250, 220)), ("again.nii.gz", (100, 250, 220)), ("b.nii", (100, 240, 210))):
+        write_nifti(tmp_path / name, dce_values(positions, curve), affine)
+
+    def opened(scan):
+        (tmp_path / "m.csv").write_text(f"case_id,label,dce\nx,benign,{scan}\ny,,a.nii\n")
+        (cases := worklist(tmp_path / "m.csv")).write_manifest()
+        return cases
+
+    cases = opened("a.nii")
+    flat = cases.tightened_box("x", [12, 42, 10, 32, 11, 11], [])
+    assert np.abs(flat.size - 14).max() < 2.5
+    for name in "xy":
+        cases.submit(name, Path(slicer_file(tmp_path / "s.json", flat, flat)), "")
+    for scan, boxed in (("again.nii.gz", ["x"]), ("b.nii", []), ("a.nii", ["x"])):
+        assert opened(scan).waiting() == ["x"] * (not boxed)
+        assert pd.read_csv(cases.folder.manifest_path)["case_id"].tolist() == boxed
+
+
 def test_ids_that_follow_the_row_order_and_foreign_folders_are_refused(tmp_path):
     (tmp_path / "dce.nii").touch()
     (tmp_path / "m.csv").write_text(f"patient_id,dce,box\na,dce.nii,\na,dce.nii,{' '.join(map(str, BOX))}\n")

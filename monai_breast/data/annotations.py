@@ -1,11 +1,12 @@
 """A folder of annotations: every box that was submitted, and the manifest that holds the latest ones."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from monai_breast.data.boxes import Box, as_markups
 from monai_breast.data.files import read_json, relative_path, unescaped, visible_files, write_csv, write_json
@@ -45,22 +46,27 @@ class AnnotationFolder:
         """From the first."""
         return sorted(self._boxes(case_id).glob(f"{'[0-9]' * 4}.mrk.json"))
 
-    def add(self, case_id: str, box: Box, annotator: str) -> int:
-        """Store a box as the case's next revision, and return its number."""
+    def add(self, case_id: str, box: Box, annotator: str, scan: Mapping[str, str]) -> int:
+        """Store a box as the case's next revision, and return its number. `scan` identifies what it was drawn on."""
         number = 1 + max((int(path.name[:4]) for path in self.revisions(case_id)), default=0)
         about = {"case_id": case_id, "annotator": annotator, "time": datetime.now(UTC).isoformat(timespec="seconds")}
-        write_json(self._boxes(case_id) / f"{number:04d}.mrk.json", as_markups(box, "lesion") | {"annotation": about})
+        write_json(
+            self._boxes(case_id) / f"{number:04d}.mrk.json",
+            as_markups(box, "lesion") | {"annotation": about | dict(scan)},
+        )
         return number
 
-    def boxed(self, case: Case) -> Case:
-        """With its latest revision in place of the manifest's box, if it has one."""
-        revisions = self.revisions(case["case_id"])
-        return case | {"box": str(revisions[-1]), "box_label": None, "box_convention": None} if revisions else case
+    def about(self, revision: Path) -> dict[str, Any]:
+        return read_json(revision).get("annotation", {})
+
+    def count_others(self, case_ids: Collection[str]) -> int:
+        """How many other cases have boxes here."""
+        return len(set(self.root.glob("boxes/*")) - set(map(self._boxes, case_ids)))
 
     def write_manifest(self, path: Path, cases: Sequence[Case], cells: Cells) -> None:
         """Those of the cases that have a box, with paths that hold from the new sheet's folder."""
         rows = []
-        for case in filter(lambda case: case["box"], map(self.boxed, cases)):
+        for case in filter(lambda case: case["box"], cases):
             row = dict(cells[case["case_id"]]) | {
                 name: str(case[name] or "") for name in ("box_label", "box_convention")
             }

@@ -64,6 +64,11 @@ class Box:
         """Positions at shares of each side from the centre, shape (n, 3); by default the corners."""
         return self.centre + (shares * self.size) @ self.axes.T
 
+    def same_as(self, other: "Box") -> bool:
+        """Whichever way round their axes run."""
+        apart = np.linalg.norm(self.points()[:, None] - other.points(), axis=-1)
+        return bool(apart.min(axis=1).max() < 0.01)
+
     def cube(self, margin: float) -> "Box":
         """On the longest side, with `margin` millimetres all round, along the patient's axes."""
         return Box(self.centre, np.full(3, self.size.max() + 2 * margin))
@@ -93,7 +98,7 @@ def read_markups(path: Path, number: int | None = None) -> Box:
         return boxes[_chosen(list(range(1, len(boxes) + 1)), number, "ROIs") - 1]
 
 
-def markups_boxes(path: Path) -> list[Box]:
+def markups_boxes(path: Path, *, required: bool = True) -> list[Box]:
     """Every ROI of a 3D Slicer markups file. Empty ROIs do not count."""
     with reading(path):
         if path.stat().st_size > _MAX_MARKUPS_BYTES:
@@ -101,7 +106,7 @@ def markups_boxes(path: Path) -> list[Box]:
         content = read_json(path)
         markups = content.get("markups", ()) if isinstance(content, dict) else ()
         rois = [one for one in markups if one.get("type") == "ROI" and all(one.get("size", [0]))]
-        if not rois:
+        if not rois and required:
             raise InputError("it holds no ROI box. In 3D Slicer, draw an ROI and save it as .mrk.json.")
         return list(map(_roi_box, rois))
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import highdicom
 import numpy as np
 from pydicom import Dataset
 
 from monai_breast.data.boxes import Box, box_around
 from monai_breast.data.images.dicom import open_dicom
-from monai_breast.data.images.dicom_frames import Frame
+from monai_breast.data.images.dicom_frames import Frame, frame_count
+from monai_breast.data.images.dicom_order import SAME_POSITION_MM
 from monai_breast.data.images.image import check_size, reading
 from monai_breast.data.images.volume import Volume
 from monai_breast.errors import InputError
@@ -50,11 +50,35 @@ def _segments(dataset: Dataset, lesions_only: bool) -> Iterator[Drawn]:
         names = [segment.get("SegmentLabel"), *(code.get("CodeMeaning") for codes in coded for code in codes)]
         if not segment.SegmentNumber or (lesions_only and not _LESION.search(str(names))):
             continue
-        segmentation = highdicom.seg.Segmentation.from_dataset(dataset, copy=False)
-        volume = segmentation.get_volume(segment_numbers=[segment.SegmentNumber])
-        if (inside := volume.array[..., 0] >= 0.5).any():
-            grid = Volume.of(inside, volume.affine[:, [2, 1, 0, 3]])
-            yield Drawn(box_around(inside, grid), dataset.FrameOfReferenceUID)
+        if box := _segment_box(dataset, segment.SegmentNumber):
+            yield Drawn(box, dataset.FrameOfReferenceUID)
+
+
+def _segment_box(dataset: Dataset, number: int) -> Box | None:
+    """Frame by frame, since highdicom needs the segment to be a dimension, which it is not in TCIA's files."""
+    frames: list[Any] = [Frame(Path(), dataset, index) for index in range(frame_count(dataset))]
+    pixels = dataset.pixel_array.reshape(len(frames), dataset.Rows, dataset.Columns)
+    if dataset.SegmentationType == "LABELMAP":
+        inside = pixels == number
+    else:
+        own = [
+            one.value("SegmentIdentificationSequence", "ReferencedSegmentNumber") in (number, None) for one in frames
+        ]
+        inside = (pixels > pixels.max() / 2) & np.array(own)[:, None, None]
+    if not inside.any():
+        return None
+    normal = _axes(*frames[0].steps)[:, 2]
+    depths = np.array([one.origin @ normal for one in frames])
+    declared = [frames[0].value("PixelMeasuresSequence", name) for name in ("SpacingBetweenSlices", "SliceThickness")]
+    gaps = np.diff(np.sort(depths))
+    step = min(gaps[gaps > SAME_POSITION_MM], default=0) or abs(float(declared[0] or declared[1]))
+    slices = ((depths - depths.min()) / step).round().astype(int)
+    check_size(slices.max() + 1, dataset.Rows, dataset.Columns)
+    stacked, affine = np.zeros((slices.max() + 1, *pixels.shape[1:]), dtype=bool), np.eye(4)
+    for at, one in zip(slices, inside, strict=True):
+        stacked[at] |= one
+    affine[:3] = np.column_stack([*frames[0].steps, normal * step, frames[depths.argmin()].origin])
+    return box_around(stacked, Volume.of(stacked, affine))
 
 
 def _items(item: Dataset) -> Iterator[Dataset]:

@@ -49,9 +49,12 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_files(folder: Path) -> Iterator[Path]:
-    """As `new_folder`, for one that may be a container's mount and cannot be replaced: the files move, by name."""
+    """As `new_folder`, but the files move into an empty one that exists, since it may be a container's mount."""
     _refuse_filled(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    if not folder.exists():
+        with new_folder(folder) as whole:
+            yield whole
+        return
     with TemporaryDirectory(prefix=".partial-", dir=folder) as partial:
         yield Path(partial)
         for file in sorted(Path(partial).iterdir()):
@@ -59,9 +62,7 @@ def new_files(folder: Path) -> Iterator[Path]:
 
 
 def _refuse_filled(folder: Path) -> None:
-    if folder.exists() and (
-        not folder.is_dir() or any(not one.name.startswith(".partial-") for one in folder.iterdir())
-    ):
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Give a new folder.")
 
 

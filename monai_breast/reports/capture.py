@@ -20,7 +20,7 @@ _WARNING, _QUIET = "#ffb347", "#b0b0b0"
 def capture(answer: Mapping[str, Any], one: Prediction, marks: Sequence[str]) -> np.ndarray:
     """RGB pixels of the answer, above the images that explain it."""
     if one.probability is None:
-        headline, details = "Cannot assess", one.reason
+        headline, details = f"{answer['case_id']}: cannot assess", one.reason
     else:
         call = "malignant" if answer["call"] else "not malignant"
         headline = f"{answer['case_id']}: probability of malignancy {as_percent(one.probability):.1f}%"

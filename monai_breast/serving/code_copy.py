@@ -15,12 +15,16 @@ def copy_code(folder: Path) -> Path:
     return shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("__pycache__", "bundles"))
 
 
-def requirements(extra: str = "") -> list[Requirement]:
-    """The package's own, and those of an extra."""
-    listed = map(Requirement, requires("monai-breast") or ())
-    return [one for one in listed if not one.marker or one.marker.evaluate({"extra": extra})]
-
-
 def pinned_requirements() -> list[str]:
     """At the installed versions, without local labels such as `+cpu`, which no index has."""
-    return [f"{one.name}=={version(one.name).partition('+')[0]}" for one in requirements()]
+    return [f"{one.name}=={version(one.name).partition('+')[0]}" for one in _requirements() if not one.marker]
+
+
+def extra_requirements(extra: str) -> list[str]:
+    """As on Linux, which containers run."""
+    chosen = {"extra": extra, "sys_platform": "linux"}
+    return [f"{one.name}{one.specifier}" for one in _requirements() if one.marker and one.marker.evaluate(chosen)]
+
+
+def _requirements() -> list[Requirement]:
+    return list(map(Requirement, requires("monai-breast") or ()))

@@ -1,5 +1,6 @@
 """An exported model as an MLflow pyfunc: a manifest's rows in, and for each row its case's prediction."""
 
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -50,6 +51,9 @@ class RegisteredModel:
         with reusing_memory():
             for case in manifest.cases:
                 row = prediction_row(case["case_id"], self.predictor(case, explain=False), marks)
+                row["reason"] = re.sub(r"\brow \d+: ", "", row["reason"]).replace(
+                    "manifest's folder", "working directory"
+                )
                 rows |= dict.fromkeys(case["rows"], row)
         table = pd.DataFrame([rows[number] for number in sorted(rows)], index=model_input.index)
         return table.astype({"probability": "Float64", "score": "Float64", "call": "Int64"})

@@ -10,6 +10,7 @@ from typing import Any
 
 import mlflow
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
 from monai_breast.data.model_folder import ModelFolder
 from monai_breast.errors import InputError
@@ -77,10 +78,12 @@ def register(model: Path, name: str, alias: str = "champion") -> str:
 def fetched(uri: str) -> Iterator[Path]:
     """A registered model's exported folder, for as long as the block lasts. The code stored with it is not run."""
     with TemporaryDirectory() as temporary:
+        if not (mlflow.is_tracking_uri_set() or Path("mlflow.db").exists()):  # MLflow would make an empty one
+            raise InputError(f"{uri} cannot be fetched: there is no mlflow.db here. Set MLFLOW_TRACKING_URI.")
         with _explained(f"{uri} cannot be fetched"):
             root = Path(mlflow.artifacts.download_artifacts(uri, dst_path=temporary), "data", _FOLDER)
         if not root.is_dir():
-            raise InputError(f"{uri} was not added by `monai-breast register`.")
+            raise InputError(f"{uri} has no exported model: its files were moved, or `register` did not add it.")
         yield root
 
 
@@ -101,3 +104,5 @@ def _explained(failure: str) -> Iterator[None]:
         yield
     except MlflowException as error:
         raise InputError(f"{failure}: {error.message.rstrip('.')}. Check the name, and MLFLOW_TRACKING_URI.") from error
+    except SQLAlchemyError as error:
+        raise InputError(f"{failure}: MLFLOW_TRACKING_URI names no database that can be opened.") from error

@@ -73,6 +73,7 @@ class Exam:
             *(path for row in self.rows if _may_hold_boxes(row) for path in files_under(Path(row["path"]))),
         ]
         drawn = [one for path in ([named_box] if named_box else inside) for one in self._boxes(path, not named_box)]
+        drawn = [one for at, one in enumerate(drawn) if not any(one.box.same_as(other.box) for other in drawn[:at])]
         if not drawn:
             reason = "no lesion's box was given. Add it as markups (.mrk.json), a DICOM SEG or an SR."
             yield lesion | {"case_id": "study", "problems": [reason]}
@@ -84,8 +85,9 @@ class Exam:
             yield case
 
     def _boxes(self, path: Path, lesions_only: bool) -> list[Drawn]:
+        """Slicer saves each ruler and point in a file of its own, which holds no box."""
         if path.suffix.lower() == ".json":
-            return [Drawn(box, "") for box in markups_boxes(path)]
+            return [Drawn(box, "") for box in markups_boxes(path, required=False)]
         images = {header.get("SOPInstanceUID"): header for own in self.headers.values() for header in own}
         return dicom_boxes(path, images.get, lesions_only=lesions_only)
 
@@ -114,7 +116,9 @@ def find_exam(folder: Path, bundle: str, lists: Path, roles: Mapping[str, str]) 
     readable = [rows for rows in exams if any(row["role"] in NEEDED_ROLES[bundle] for row in rows)] or exams
     if len(readable) > 1 or len({rows[0]["patient_id"] for rows in exams}) > 1:
         raise InputError(f"{folder} holds {len(exams)} studies. Give the folder of one.")
-    return Exam(sorted(readable[0], key=lambda row: (row["series_number"].zfill(9), row["side"], row["view"])))
+    return Exam(
+        sorted(_phases_numbered(readable[0]), key=lambda row: (row["series_number"].zfill(9), row["side"], row["view"]))
+    )
 
 
 def _rows(exam: Sequence[Series], lists: Path, roles: Mapping[str, str]) -> Iterator[Row]:
@@ -122,5 +126,12 @@ def _rows(exam: Sequence[Series], lists: Path, roles: Mapping[str, str]) -> Iter
         number = row["series_number"] if row["series_number"].isdecimal() else "without a number"
         write_text(path := lists / str(at) / f"{number}{FILE_LIST_ENDING}", "\n".join(series.files.values()))
         row |= {"path": str(path), "phase": str(row["phase"] or ""), "secondchoice": row["second_choice"]}
-        given = {"role": roles.get(number, ""), "reason": "given by --role", "phase": number, "secondchoice": ""}
-        yield row | given if number in roles else row
+        if roles.get(number, row["role"]) != row["role"] or (number in roles and row["secondchoice"]):
+            row |= {"role": roles[number], "reason": "given by --role", "secondchoice": ""}
+        yield row
+
+
+def _phases_numbered(rows: list[Row]) -> list[Row]:
+    """If `--role` has added a phase, the series' numbers give the order. The reader checks it against the clock."""
+    added = any(row["role"] == "dce_phase" and not row["phase"] for row in rows)
+    return [row | {"phase": row["series_number"]} for row in rows] if added else rows

@@ -1,13 +1,14 @@
 """The application's three steps, in plain Python."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from monai_breast.data.categories import Rules, as_percent, read_rules
-from monai_breast.data.files import visible_files, write_json
+from monai_breast.data.files import FILE_LIST_ENDING, visible_files, write_json
 from monai_breast.data.manifest import Case
 from monai_breast.data.prediction import Prediction
 from monai_breast.engines.hardware import reusing_memory
@@ -50,7 +51,16 @@ class Job:
 
     def score(self, cases: Sequence[Case]) -> list[Prediction]:
         with reusing_memory():
-            return list(map(self.predictor, cases))
+            return [replace(one, reason=self._unnamed(one.reason)) for one in map(self.predictor, cases)]
+
+    def _unnamed(self, reason: str) -> str:
+        """Files are often named after the patient, and a reason goes into the JSON and the pixels."""
+        files = [*visible_files(self.study), *filter(None, [self.box])] if reason else []
+        for name in sorted({file.name for file in files if re.search(r"\D|\d{5}", file.name)}, key=len, reverse=True):
+            if name in reason:
+                called = "a markups file" if name.lower().endswith(".json") else "a file"
+                reason = re.sub(rf"(?<!\S){re.escape(name)}(?![\w-])", called, reason)
+        return re.sub(rf"(\d+){re.escape(FILE_LIST_ENDING)}", r"series \1", reason.removeprefix("row 1: "))
 
     def write(self, output: Path, exam: Exam, cases: Sequence[Case], predictions: Sequence[Prediction]) -> str:
         """Returns a line for each case. The JSON is written last."""

@@ -9,7 +9,7 @@ import yaml
 from monai_breast import __version__
 from monai_breast.data.files import new_folder, write_text
 from monai_breast.data.model_folder import ModelFolder
-from monai_breast.serving.code_copy import copy_code, pinned_requirements, requirements
+from monai_breast.serving.code_copy import copy_code, extra_requirements, pinned_requirements
 from monai_breast.serving.predictor import Predictor
 
 
@@ -21,7 +21,7 @@ def write_package(model: Path, output: Path) -> str:
     formats = {"input-formats": ["file"], "output-formats": ["file"]}
     config = {"application": {"title": title, "version": __version__, **formats}}
     config["resources"] = {"cpu": 2, "gpu": 0, "memory": "8Gi"}  # with 0, it is given any GPUs and needs none
-    sdk = [f"{one.name}{one.specifier}" for one in requirements("deploy") if one.marker]
+    sdk = extra_requirements("deploy")
     with new_folder(output) as root:
         ModelFolder(model).copy_to(root / "models" / "model")
         copy_code(root / "app")

@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 from monailabel.interfaces.datastore import Datastore
 
 from monai_breast.data.annotations import file_name
-from monai_breast.data.files import read_json
 from monai_breast.errors import InputError
 from monai_breast.serving.label.worklist import Worklist
 
@@ -47,7 +46,7 @@ class BoxDatastore(Datastore):
 
     def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
         path = self._tagged(label_id).get(label_tag)
-        return read_json(path).get("annotation", {}) if path else {}
+        return self.worklist.folder.about(path) if path else {}
 
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
         if label_tag != _FINAL:
@@ -58,7 +57,7 @@ class BoxDatastore(Datastore):
     def _tagged(self, case_id: str) -> dict[str, Path]:
         revisions = self.worklist.folder.revisions(self.worklist.case(case_id)["case_id"])
         numbered = {str(int(path.name[:4])): path for path in revisions}
-        return numbered | {_FINAL: revisions[-1]} if revisions else {}
+        return numbered | {_FINAL: revisions[-1]} if revisions and case_id not in self.worklist.moved else numbered
 
     def _describe(self, case_id: str) -> dict[str, Any]:
         labels = {tag: {"ext": ".json", "info": self.get_label_info(case_id, tag)} for tag in self._tagged(case_id)}

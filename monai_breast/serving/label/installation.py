@@ -10,12 +10,11 @@ from importlib.util import find_spec
 from types import ModuleType
 
 from monai_breast.errors import InputError
-from monai_breast.serving.code_copy import requirements
+from monai_breast.serving.code_copy import extra_requirements
 
 
 def install() -> None:
-    extra = [f"{one.name}{one.specifier}" for one in requirements("label") if one.marker]
-    for arguments in (extra, ["--no-deps", "monailabel==0.8.5"]):
+    for arguments in (extra_requirements("label"), ["--no-deps", "monailabel==0.8.5"]):
         if subprocess.run([sys.executable, "-m", "pip", "install", "--no-warn-conflicts", *arguments]).returncode:
             raise InputError("pip could not install MONAI Label; its reason is above.")
 

@@ -1,6 +1,7 @@
 """The MONAI Label app. MONAI Label looks for it in a file of this name, also in its training process."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -17,7 +18,7 @@ from monailabel.interfaces.tasks.train import TrainTask
 from monai_breast import __version__
 from monai_breast.data.boxes import Box, as_markups
 from monai_breast.data.files import write_json
-from monai_breast.errors import InputError, suggest
+from monai_breast.errors import InputError, exit_on_input_error, suggest
 from monai_breast.serving.label.assistant import Assistant
 from monai_breast.serving.label.datastore import BoxDatastore
 from monai_breast.serving.label.options import LabelOptions
@@ -62,6 +63,14 @@ class BoxApp(MONAILabelApp):
         """MONAI Label's own would also read any path on this machine."""
         file, reply = _chosen(self._infers, request["model"])(request)
         return {"file": file, "params": reply}
+
+    def train(self, request: Request) -> dict[str, str]:
+        """Outside the server, this is the whole of the training process."""
+        _chosen(self._trainers, request["model"])
+        with nullcontext() if self._server_mode else exit_on_input_error():
+            result = super().train(request)
+        print(f"Trained: {result['model']}", flush=True)
+        return result
 
     def next_sample(self, request: Request) -> dict[str, Any]:
         _chosen(self._strategies, request["strategy"])

@@ -21,8 +21,7 @@ def retrain(worklist: Worklist, max_epochs: int) -> Path:
     options, rounds = worklist.options, worklist.folder.root / "rounds"
     folder = rounds / f"{1 + max((int(one.name) for one in rounds.glob('[0-9][0-9][0-9]')), default=0):03d}"
     folder.mkdir(parents=True)
-    labelled = [case for name, case in sorted(worklist.cases.items()) if worklist.cells[name].get("label")]
-    worklist.folder.write_manifest(folder / "manifest.csv", labelled, worklist.cells)
+    worklist.write_manifest(folder / "manifest.csv")
     settings = {"device": options.device} | options.settings | {"columns": {}, "max_epochs": max_epochs}
     settings |= {"manifest": folder / "manifest.csv", "output_dir": folder / "study"}
     write_json(

@@ -15,10 +15,11 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
 from filelock import FileLock, Timeout
 
+from monai_breast.data.manifest import describe_rows
 from monai_breast.errors import InputError
 from monai_breast.serving.label.installation import require_installed
 from monai_breast.serving.label.options import LabelOptions
-from monai_breast.serving.label.worklist import UnknownImage
+from monai_breast.serving.label.worklist import UnknownImage, Worklist
 
 _HOST = "127.0.0.1"
 
@@ -53,6 +54,9 @@ def serve(options: LabelOptions, port: int) -> None:
         stack.callback(app.assistant.close)
         stack.callback(AsyncTask.stop, "train")
         worklist.write_manifest()
+        _tell_of_unused_boxes(worklist)
+        _tell_of_training()
+        app.server_mode(True)
         print(
             f"{len(worklist.submitted())} of {len(worklist.cases)} lesions submitted. "
             f"Train on {worklist.folder.manifest_path}\n"
@@ -60,6 +64,23 @@ def serve(options: LabelOptions, port: int) -> None:
             flush=True,
         )
         uvicorn.Server(uvicorn.Config(_endpoints(), log_level="warning")).run([listener])
+
+
+def _tell_of_unused_boxes(worklist: Worklist) -> None:
+    if worklist.moved:
+        rows = describe_rows(sorted(worklist.cases[name]["rows"][0] for name in worklist.moved))
+        print(f"The boxes of {rows} were drawn on other scans. They are kept but not used, so draw those again.")
+    if others := worklist.folder.count_others(worklist.cases):
+        print(f"{others} cases that are not in this manifest have boxes here. They are kept but not used.")
+
+
+def _tell_of_training() -> None:
+    """MONAI Label logs its training process's output. Slicer shows next to nothing of how that ended."""
+    handler, logger = logging.StreamHandler(), logging.getLogger("task_train")
+    handler.addFilter(lambda record: record.getMessage().startswith(("Error: ", "Trained: ")))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
 
 
 def _configure(options: LabelOptions) -> None:

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from monai_breast.data.images.volume import Volume
 from monai_breast.data.manifest import Case, read_manifest
 from monai_breast.errors import InputError, refuse_all
 from monai_breast.serving.label.options import LabelOptions
+from monai_breast.serving.label.scans import same_scan, scan_marks
 from monai_breast.study.preview import first_arm
 from monai_breast.transforms.lesion_finding import Enhancement
 from monai_breast.transforms.mri_sequences import LoadBoxd, LoadSequencesd, volumes_of
@@ -28,7 +30,11 @@ class UnknownImage(InputError):
 
 
 class Worklist:
-    """One image for each row of the manifest, under its case id."""
+    """One image for each row of the manifest, under its case id.
+
+    Attributes:
+        moved: The cases whose boxes were drawn on another scan than the manifest's. Those boxes are kept, and unused.
+    """
 
     def __init__(self, options: LabelOptions) -> None:
         self.options, self.folder = options, AnnotationFolder(options.folder.resolve())
@@ -43,16 +49,18 @@ class Worklist:
         # Sheets and ids are often sorted by label.
         self.cases = {case["case_id"]: case for case in random.sample(manifest.cases, len(manifest.cases))}
         self.scratch, self.offered = self.folder.root / ".scratch", Counter[str]()
+        self.moved = {name for name in self.cases if self._drawn_elsewhere(name)}
         self.enhancement = lru_cache(2)(self._enhancement)
 
     def case(self, case_id: Any) -> Case:
         """With its latest box."""
         if not isinstance(case_id, str) or case_id not in self.cases:
             raise UnknownImage("There is no such image. Only the manifest's cases are served, by their ids.")
-        return self.folder.boxed(self.cases[case_id])
+        case, revisions = self.cases[case_id], self._revisions(case_id)
+        return case | {"box": str(revisions[-1]), "box_label": None, "box_convention": None} if revisions else case
 
     def submitted(self) -> list[str]:
-        return [case_id for case_id in self.cases if self.folder.revisions(case_id)]
+        return [case_id for case_id in self.cases if self._revisions(case_id)]
 
     def waiting(self) -> list[str]:
         """Those without any box first, and then those with the manifest's."""
@@ -97,7 +105,9 @@ class Worklist:
                 raise InputError("Draw an ROI around the lesion, or click in it.")
             return found.grow(points)
         corners = _indices([roi], "roi", 6).reshape(3, 2).T.clip(0, np.subtract(found.early.shape, 1))
-        return found.tighten(Box.from_indices(corners[0], corners[1], found.early), points)
+        rough = Box.from_indices(corners[0], corners[1], found.early)
+        flat = np.ptp(corners, axis=0) <= 1  # as when it was drawn in one view
+        return found.tighten(replace(rough, size=np.where(flat, rough.size.max(), rough.size)), points)
 
     def submit(self, case_id: str, file: Path, annotator: str) -> int:
         """Keep the one box of a markups file or a label image, and return its revision's number."""
@@ -106,13 +116,14 @@ class Worklist:
             box, *others = markups_boxes(file) if file.suffix.lower() == ".json" else [read_mask(file)[0]]
         except InputError as error:
             raise InputError(str(error).replace(f"{file.name}: it", "The submission")) from error
-        if any(not np.allclose(box.points(), other.points(), atol=0.01) for other in others):
+        if not all(map(box.same_as, others)):
             raise InputError(
                 f"There are {len(others) + 1} boxes. Delete all but this lesion's, and submit again. "
                 "Another lesion needs its own row in the manifest."
             )
         LoadBoxd()(LoadSequencesd(())(case) | {"box": box})
-        number = self.folder.add(case_id, box, annotator)
+        number = self.folder.add(case_id, box, annotator, scan_marks(case))
+        self.moved.discard(case_id)
         self.write_manifest()
         return number
 
@@ -127,9 +138,18 @@ class Worklist:
             if box
         }
 
-    def write_manifest(self) -> None:
-        cases = sorted(self.cases.values(), key=lambda case: case["rows"])
-        self.folder.write_manifest(self.folder.manifest_path, cases, self.cells)
+    def write_manifest(self, path: Path | None = None) -> None:
+        """A study refuses a row without a label, so those are left out, unless no row has one."""
+        names = [name for name, cells in self.cells.items() if cells.get("label")] or self.cells
+        cases = sorted(map(self.case, names), key=lambda case: case["rows"])
+        self.folder.write_manifest(path or self.folder.manifest_path, cases, self.cells)
+
+    def _revisions(self, case_id: str) -> list[Path]:
+        return [] if case_id in self.moved else self.folder.revisions(case_id)
+
+    def _drawn_elsewhere(self, case_id: str) -> bool:
+        revisions = self.folder.revisions(case_id)
+        return bool(revisions) and not same_scan(self.cases[case_id], self.folder.about(revisions[-1]))
 
     def _enhancement(self, case_id: str) -> Enhancement:
         lesion = LoadSequencesd(())(self.case(case_id))
