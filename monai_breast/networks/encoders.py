@@ -41,7 +41,12 @@ class _Block(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        return norm_silu_pool(self.conv(maps), self.norm)
+        if self.training or torch.is_grad_enabled():
+            return norm_silu_pool(self.conv(maps), self.norm)
+        norm: Any = self.norm  # folded into the convolution, which saves a pass over its output
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        weight, bias = self.conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale
+        return functional.max_pool2d(functional.silu(functional.conv2d(maps, weight, bias, padding=1), True), 2)
 
 
 class CompactEncoder(nn.Module):

@@ -14,7 +14,7 @@ from torch.nn import functional
 def norm_silu_pool(maps: torch.Tensor, norm: nn.BatchNorm2d) -> torch.Tensor:
     if norm.training and maps.is_cpu and maps.dtype == torch.float32:
         return _NormSiluPool.apply(maps.contiguous(memory_format=torch.channels_last), norm.weight, norm.bias, norm)
-    return functional.max_pool2d(functional.silu(norm(maps), inplace=not torch.is_grad_enabled()), 2)
+    return functional.max_pool2d(functional.silu(norm(maps)), 2)
 
 
 def _by_position(maps: torch.Tensor) -> torch.Tensor:
