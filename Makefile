@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 EXTRAS := .venv/.extras
 
-.PHONY: install extras demo lint programs test bench
+.PHONY: install extras demo lint programs test bench cuda
 
 install: $(INSTALLED)
 
@@ -41,3 +41,9 @@ test: lint programs
 
 bench: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks "$(OUT)"
+
+# On a machine with a GPU: its tests, then the three trainings against plain PyTorch on that GPU.
+cuda: $(EXTRAS)
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("There is no CUDA device.")'
+	$(BIN)/python -m pytest -m cuda
+	$(BIN)/python -m tests.benchmarks "$(OUT)" baa_mil_fold cem_fold cbm_study

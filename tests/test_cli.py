@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import pandas as pd
+import pytest
 import torch
 
 from monai_breast.cli import main
@@ -67,3 +68,14 @@ def test_the_wheel_holds_the_bundle_and_the_templates(tmp_path):
     assert Path(printed.strip()) == tmp_path / folder / "monai_breast/bundles/baa_mil"
     assert Path(printed.strip(), "docs/README.md").is_file()
     assert (tmp_path / folder / "monai_breast/reports/templates/study.html").is_file()
+
+
+@pytest.mark.parametrize("command", ["check cem", "preview cbm -o out", "label", "predict model -o out"])
+def test_a_fault_of_the_manifest_is_told_before_torch_is_imported(command, tmp_path):
+    (tmp_path / "m.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "model/configs").mkdir(parents=True)
+    (tmp_path / "model/configs/metadata.json").write_text('{"model": {"format_version": 1, "bundle": "cem"}}')
+    code = "import sys, monai_breast.cli as cli; assert cli.main() == 1 and 'torch' not in sys.modules"
+    arguments = [*command.split()[:2], "m.csv", *command.split()[2:]]
+    done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "no column" in done.stderr

@@ -152,6 +152,13 @@ def test_a_box_from_another_frame_of_reference_gets_no_score(cbm_model, exam, tm
     assert lesion["probability"] is None and "another frame of reference" in lesion["reason"]
 
 
+@pytest.mark.cuda
+def test_the_application_gives_the_cpus_probability_on_cuda(cbm_model, exam, tmp_path):
+    (exam[0] / "box.mrk.json").write_text(json.dumps(as_markups(Box.from_millimetres(BOX), "lesion")))
+    cpu, cuda = (deploy(cbm_model, exam[0], tmp_path / name, "--device", name)["cases"][0] for name in ("cpu", "cuda"))
+    assert [cuda["probability"], cuda["score"]] == pytest.approx([cpu["probability"], cpu["score"]], abs=1e-5)
+
+
 def test_a_role_adds_a_phase_and_a_reason_names_no_file(cbm_model, exam, tmp_path):
     folder = exam[0]
     for path in folder.iterdir():

@@ -8,7 +8,7 @@ import monai_breast.study.runner  # noqa: F401  (imports are timed on neither si
 from monai_breast.bundle_paths import bundle_path
 from monai_breast.phantoms.chest_ct import write_cohort
 
-PATIENTS, EPOCHS = 89, 4
+PATIENTS, EPOCHS = 89, 2
 
 
 def prepare(folder):

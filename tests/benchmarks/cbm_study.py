@@ -14,7 +14,10 @@ from monai_breast.data.manifest import read_manifest
 from monai_breast.data.splits import make_folds
 from monai_breast.phantoms.breast_mri import write_cohort
 
-PATIENTS, FOLDS, EPOCHS, SIZE = 60, 3, 8, 48
+PATIENTS, FOLDS, EPOCHS = 60, 3, 8
+DEFAULT_NETWORK = {"encoder": "planes", "image_size": 48, "width": 256, "batch_size": 16}
+PAPER_NETWORK = {"encoder": "volume", "image_size": 128, "width": 1280, "batch_size": 4}
+NETWORK = PAPER_NETWORK if torch.cuda.is_available() else DEFAULT_NETWORK  # a CPU takes 9 s a lesion for the paper's
 
 
 def prepare(folder):
@@ -25,7 +28,7 @@ def prepare(folder):
         if isinstance(case["box"], str):
             case["box"] = read_markups(folder / case["box"]).points()[[0, -1]].ravel().tolist()
     job = {
-        "settings": {"manifest": str(manifest), "fold_count": FOLDS, "max_epochs": EPOCHS, "image_size": SIZE},
+        "settings": {"manifest": str(manifest), "fold_count": FOLDS, "max_epochs": EPOCHS} | NETWORK,
         "folds": [fold.partition(cases) for fold in folds.values()],
         "bank": read_bank(bundle_path("cbm") / "configs/concepts.csv"),
     }

@@ -11,14 +11,17 @@ from torch.utils.data import DataLoader, Dataset
 
 from monai_breast.data.concepts import INPUTS, ConceptBank
 from monai_breast.networks.bottleneck import KINETIC_CONCEPTS
-from monai_breast.networks.cbm import ConceptModel, GuidedLoss
+from monai_breast.networks.cbm import ConceptModel, GuidedLoss, VolumeEncoder
 from monai_breast.networks.encoders import PretrainedEncoder
 from tests.benchmarks.box_propagation_plain import cubes, load
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 class Lesions(Dataset):
-    def __init__(self, cases, bank, size, training=False):
-        self.cases, self.bank, self.size, self.training = cases, ConceptBank(**bank), size, training
+    def __init__(self, cases, bank, settings, training=False):
+        self.cases, self.bank, self.training = cases, ConceptBank(**bank), training
+        self.size, self.whole = settings["image_size"], settings["encoder"] == "volume"
         move = RandAffine(0.8, (1.0,) * 3, translate_range=(1.5,) * 3, scale_range=(0.1,) * 3, padding_mode="zeros")
         self.augment = Compose([RandAxisFlip(0.5), move, RandGaussianNoise(0.2, std=0.03)])
 
@@ -41,7 +44,7 @@ class Lesions(Dataset):
         kinetics = [int(rise >= 0.5) + int(rise > 1), 3 + int(change <= 0.1) + int(change < -0.1)]
         labels = self.bank.encode({KINETIC_CONCEPTS[at]: True for at in kinetics}, case["concepts"] or {})
         inputs = {
-            "images": planes[:, torch.randint(3, (1,))] if self.training else planes,
+            "images": cube if self.whole else planes[:, torch.randint(3, (1,))] if self.training else planes,
             "present": torch.ones(len(INPUTS), dtype=torch.bool),
             "kinetics": torch.eye(6)[kinetics].sum(dim=0),
             "size": torch.tensor(np.ptp(np.reshape(case["box"], (2, 3)), axis=0).max(), dtype=torch.float32),
@@ -50,32 +53,41 @@ class Lesions(Dataset):
         return inputs, {"label": case["label"], "concept_labels": torch.tensor(labels)}
 
 
+def batches(dataset, size):
+    for parts in DataLoader(dataset, size, shuffle=dataset.training):
+        yield [{key: value.to(DEVICE) for key, value in part.items()} for part in parts]
+
+
 @torch.no_grad()
-def outputs(network, dataset):
-    batches = [target | network.eval()(**inputs) for inputs, target in DataLoader(dataset, 16)]
-    return {key: torch.cat([batch[key] for batch in batches]) for key in batches[0]}
+def outputs(network, dataset, size):
+    found = [target | network.eval()(**inputs) for inputs, target in batches(dataset, size)]
+    return {key: torch.cat([batch[key] for batch in found]) for key in found[0]}
 
 
 def train_fold(partitions, bank, settings, weights):
-    encoder = PretrainedEncoder(weights=weights, frozen_norm=False, stages=4)
-    network, size = ConceptModel(encoder, INPUTS, bank, dropout=0.1), settings["image_size"]
+    whole, size = settings["encoder"] == "volume", settings["batch_size"]
+    encoder = VolumeEncoder() if whole else PretrainedEncoder(weights=weights, frozen_norm=False, stages=4)
+    network = ConceptModel(encoder, INPUTS, bank, width=settings["width"], dropout=0.1).to(DEVICE)
     loss, optimizer = GuidedLoss(network), torch.optim.AdamW(network.parameters(), 1e-3)
     schedule, losses, best = torch.optim.lr_scheduler.PolynomialLR(optimizer, settings["max_epochs"], 0.9), [], None
     for _ in range(settings["max_epochs"]):
         steps = []
-        for inputs, target in DataLoader(Lesions(partitions["train"], bank, size, training=True), 16, shuffle=True):
+        for inputs, target in batches(Lesions(partitions["train"], bank, settings, training=True), size):
             optimizer.zero_grad()
             steps.append(loss(network.train()(**inputs), target))
             steps[-1].backward()
             optimizer.step()
         schedule.step()
         losses.append(torch.stack(steps).mean().item())
-        validation = outputs(network, Lesions(partitions["validation"], bank, size))
+        validation = outputs(network, Lesions(partitions["validation"], bank, settings), size)
         if best is None or loss(validation, validation) < best[0]:
             best = loss(validation, validation), deepcopy(network.state_dict())
     network.load_state_dict(best[1])
 
-    sides = [outputs(network, Lesions(partitions[name], bank, size)) for name in ("train", "validation", "test")]
+    sides = [
+        outputs(network, Lesions(partitions[name], bank, settings), size) for name in ("train", "validation", "test")
+    ]
+    sides = [{key: value.cpu() for key, value in side.items()} for side in sides]
     heads = [
         LogisticRegression(max_iter=1000).fit(sides[0]["features"][labels >= 0], labels[labels >= 0])
         for labels in sides[0]["concept_labels"].T

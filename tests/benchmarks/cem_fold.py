@@ -16,9 +16,12 @@ PATIENTS, EPOCHS, FROZEN_EPOCHS = 100, 11, 5  # the shortest fold of the paper's
 
 
 def prepare(folder):
-    manifest = write_cohort(folder, PATIENTS, height=640)
-    fold = make_folds(read_manifest(manifest, "cem").cases, protocol="holdout")["0"]
-    job = {"manifest": str(manifest), "max_epochs": EPOCHS, "frozen_epochs": FROZEN_EPOCHS}
+    write_job(folder, write_cohort(folder, PATIENTS, height=640))
+
+
+def write_job(folder, manifest, seed=42):
+    fold = make_folds(read_manifest(manifest, "cem").cases, protocol="holdout", seed=seed)["0"]
+    job = {"manifest": str(manifest), "max_epochs": EPOCHS, "frozen_epochs": FROZEN_EPOCHS, "seed": seed}
     (folder / "job.json").write_text(json.dumps({"settings": job, "fold": vars(fold)}))
     torch.save(timm.create_model("mobilenetv2_100.ra_in1k", pretrained=True).state_dict(), folder / "imagenet.pt")
 

@@ -54,7 +54,7 @@ def run(folder):
     torch.manual_seed(42)
     settings, fold = json.loads((folder / "job.json").read_text()).values()
     manifest = Path(settings["manifest"])
-    rows = pd.read_csv(manifest).assign(malignant=lambda rows: rows["label"] == "malignant")
+    rows = pd.read_csv(manifest, dtype=str).assign(malignant=lambda rows: rows["label"] == "malignant")
     train, validation, test = (rows[rows["patient_id"].isin(fold[side])] for side in ("train", "validation", "test"))
     loaded = [windowed(manifest.parent / row.image, row.view) for row in rows.itertuples()]
     counts = sum(np.bincount(loaded[index][0][loaded[index][1]], minlength=256) for index in train.index)
@@ -67,7 +67,7 @@ def run(folder):
     cancers, others = train[train["malignant"]], train[~train["malignant"]]
     for epoch in range(settings["max_epochs"]):
         model.train().features.requires_grad_(epoch >= settings["frozen_epochs"])
-        drawn, steps = pd.concat([cancers, others.sample(2 * len(cancers), random_state=epoch)]), []
+        drawn, steps = pd.concat([cancers, others.sample(min(2 * len(cancers), len(others)), random_state=epoch)]), []
         for images, labels in DataLoader(Mammograms(drawn, pictures, AUGMENT + NORMALISE), 32, shuffle=True):
             optimizer.zero_grad()
             loss = nn.functional.cross_entropy(model(images.to(DEVICE)), labels.to(DEVICE))
