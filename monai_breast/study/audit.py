@@ -1,6 +1,7 @@
 """The checks on a cohort's images: what cannot be read, what is there twice, and what gives the label away."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,6 +89,8 @@ def audit_images(cases: Sequence[Case], prepared: Callable[[int], Mapping[str, A
         if isinstance(own, InputError):
             problems += [Problem(case["rows"][0], case["case_id"], "unusable image or box", text) for text in own.args]
         else:
+            # Copied in this thread. Small tensors that stay in a reader's heap would pin the freed images around them.
+            own = deepcopy(own | {"signatures": own["signatures"].numpy()})
             read.append({name: case[name] for name in ("case_id", "patient_id", "label", "external", "rows")} | own)
     prints = _fingerprints(read)
     problems += [
@@ -120,7 +123,7 @@ def audit_images(cases: Sequence[Case], prepared: Callable[[int], Mapping[str, A
 
 def _fingerprints(read: Sequence[Mapping[str, Any]]) -> Fingerprints:
     keys = [(key, at) for at, one in enumerate(read) for key in (*one["digests"], *one["uids"])]
-    signatures = [(signature, at) for at, one in enumerate(read) for signature in one["signatures"].numpy()]
+    signatures = [(signature, at) for at, one in enumerate(read) for signature in one["signatures"]]
     ids = (np.array([one[name] for one in read], dtype=str) for name in ("case_id", "patient_id"))
     return Fingerprints(
         *ids, *(np.array([pair[side] for pair in pairs]) for pairs in (keys, signatures) for side in (0, 1))
