@@ -64,6 +64,12 @@ def test_a_study_on_ray_survives_a_killed_worker_and_equals_one_run_here(manifes
     run_small(manifest, study, **settings)  # it is the same study without the cluster
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_local_cluster_does_not_wait_for_a_gpu_that_cannot_come(manifest, tmp_path):
+    with pytest.raises(SystemExit, match="no device 'cuda'"):
+        run_small(manifest, tmp_path, cluster="local", device="cuda")
+
+
 @pytest.mark.parametrize(
     ("nodes", "jobs", "device", "expected"),
     [

@@ -50,7 +50,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 @contextmanager
 def new_files(folder: Path) -> Iterator[Path]:
     """As `new_folder`, but the files move into an empty one that exists, since it may be a container's mount."""
-    _refuse_filled(folder)
+    _refuse_filled(folder, "[!.]*")  # a killed run leaves a hidden folder
     if not folder.exists():
         with new_folder(folder) as whole:
             yield whole
@@ -61,8 +61,8 @@ def new_files(folder: Path) -> Iterator[Path]:
             file.rename(folder / file.name)
 
 
-def _refuse_filled(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+def _refuse_filled(folder: Path, pattern: str = "*") -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.glob(pattern))):
         raise InputError(f"{folder} exists already. Give a new folder.")
 
 

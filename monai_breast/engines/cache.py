@@ -1,6 +1,7 @@
 """Decoding and cropping once for a whole study."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class CachedCases(PersistentDataset):
     def __init__(self, data: Sequence[Case], transform: Sequence[Callable] | Callable, cache_dir: Path | str) -> None:
         # joblib's hash, unlike pickle's bytes, does not depend on which equal strings happen to be one object.
         super().__init__(data, transform, cache_dir, hash_transform=lambda steps: joblib.hash(steps).encode())
-        self.folder, self._room, self._read = Path(cache_dir), _MEMORY_BYTES, set[str]()
+        self.folder, self._used, self._read = Path(cache_dir), 0, set[str]()
         self._kept: dict[str, Case] = {}
         self._device: torch.device | None = None
         steps = self.transform.transforms
@@ -44,9 +45,14 @@ class CachedCases(PersistentDataset):
         )
         return self.transform(self.shared._cachecheck(item_transformed), start=self.shared_steps, end=end)
 
-    def keep_on(self, device: torch.device, share: float) -> None:
-        """Return cases on a GPU, and keep there as many as fit in a share of its free memory."""
-        self._device, self._room = device, int(share * torch.cuda.mem_get_info(device)[0])
+    def keep_on(self, device: torch.device) -> None:
+        """Return cases on a GPU, and keep them there if they fit."""
+        self._device = device
+
+    @cached_property
+    def _budget(self) -> float:
+        """First asked for in the second epoch, when the activations have taken their memory."""
+        return torch.cuda.mem_get_info(self._device)[0] / 2 if self._device else _MEMORY_BYTES
 
     def prepare(self, index: int) -> None:
         """Cache a case without loading it."""
@@ -58,8 +64,8 @@ class CachedCases(PersistentDataset):
             case = torch.load(path := self._cached(item_transformed), weights_only=True)
             case = {key: sent(one, self._device) if isinstance(one, torch.Tensor) else one for key, one in case.items()}
             # From its second reading, so that a single pass over the cohort keeps nothing.
-            if name in self._read and self._room > (size := path.stat().st_size):
-                self._kept[name], self._room = case, self._room - size
+            if name in self._read and (used := self._used + path.stat().st_size) < self._budget:
+                self._kept[name], self._used = case, used
             self._read.add(name)
         return {key: value.clone() if isinstance(value, torch.Tensor) else value for key, value in case.items()}
 

@@ -13,19 +13,24 @@ from unittest.mock import patch
 
 import torch
 
+from monai_breast.engines.hardware import choose_device
 from monai_breast.errors import InputError, user_fault
 
+logger = logging.getLogger(__name__)
 Job = TypeVar("Job")
 _RETRIES = 3
 _FOLD_BYTES = 7 * 2**30  # BAA-MIL's at the paper's size, on a CPU
 _LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
 
 
-def check_cluster(address: str | None, device: str) -> None:
-    if address and not find_spec("ray"):
+def check_cluster(address: str, devices: set[str]) -> None:
+    """`devices` are the arms'."""
+    if not find_spec("ray"):
         raise InputError("""cluster needs Ray. Run in the project's folder: pip install ".[ray]\"""")
-    if address and device not in ("auto", "cpu", "cuda"):
-        raise InputError("On a cluster, Ray gives each fold its GPU. Use --device auto, cpu or cuda.")
+    if len(devices) > 1 or not devices <= {"auto", "cpu", "cuda"}:
+        raise InputError("On a cluster, Ray gives each fold its GPU. Give all arms one --device: auto, cpu or cuda.")
+    if address == "local":
+        choose_device(*devices)
 
 
 @contextmanager
@@ -60,6 +65,8 @@ def finishing(work: Callable[[Job], Any], jobs: Sequence[Job], device: str) -> I
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     needs = share_of_a_node(nodes, len(jobs), device)
+    if "num_gpus" in needs and not any(node.get("GPU") for node in nodes):
+        logger.warning("The cluster has no GPU yet. The folds wait for one.")
     task: Any = ray.remote(max_retries=_RETRIES, max_calls=1, **needs)(_on_worker)
     started = {(reference := task.remote(work, job, needs["num_cpus"])).future(): (job, reference) for job in jobs}
     for future in as_completed(started):
@@ -67,11 +74,11 @@ def finishing(work: Callable[[Job], Any], jobs: Sequence[Job], device: str) -> I
 
 
 def _outcome(future: Future[Any]) -> Any:
-    from ray.exceptions import OutOfMemoryError, WorkerCrashedError
+    from ray.exceptions import NodeDiedError, OutOfMemoryError, WorkerCrashedError
 
     try:
         outcome = future.result()
-    except (WorkerCrashedError, OutOfMemoryError) as error:
+    except (WorkerCrashedError, NodeDiedError, OutOfMemoryError) as error:
         raise InputError("A fold's workers kept dying, perhaps for lack of memory. Lower batch_size.") from error
     if isinstance(outcome, InputError):
         raise outcome

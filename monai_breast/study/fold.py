@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 
 from monai_breast.data.files import read_json, replacing
 from monai_breast.data.manifest import Case
+from monai_breast.engines.bags import SingleCrops
 from monai_breast.engines.cache import CachedCases
 from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
@@ -68,8 +69,8 @@ def train_fold(
     every = make_dataset(data=[case for cases in partitions.values() for case in cases])
     for _ in in_threads(every.prepare, len(every), "Preparing the fold"):
         pass
-    _keep_on_gpu(trainer, 0.3)
-    _keep_on_gpu(evaluator, 0.1)
+    _keep_on_gpu(trainer)
+    _keep_on_gpu(evaluator)
     resume.restore()
     if twin:
         history = read_json(twin / "result.json")["history"]
@@ -115,10 +116,12 @@ def train_fold(
     }
 
 
-def _keep_on_gpu(engine: Any, share: float) -> None:
+def _keep_on_gpu(engine: Any) -> None:
     """Loader processes cannot hand over a GPU's tensors, and a user's random transforms may not take them."""
     dataset, device = engine.data_loader.dataset, engine.state.device
+    dataset = dataset.bags if isinstance(dataset, SingleCrops) else dataset
     if device.type != "cuda" or engine.data_loader.num_workers or not isinstance(dataset, CachedCases):
         return
     if not any(isinstance(step, RandomizableTrait) for step in dataset.transform.transforms):
-        dataset.keep_on(device, share)
+        torch.cuda.empty_cache()  # an earlier fold's blocks would count as taken
+        dataset.keep_on(device)

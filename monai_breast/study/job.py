@@ -44,7 +44,12 @@ class FoldJob:
         parser.update({"fold_dir": path, "fold_seed": seed, "monitor": monitor, "twin": self.twin})
         set_determinism(seed)
         torch.backends.cudnn.deterministic = False  # which that call turned on, at a cost in speed
-        return parser.get_parsed_content("train_fold")
+        try:
+            return parser.get_parsed_content("train_fold")
+        except RuntimeError as error:  # MONAI's, around the cause
+            if isinstance(error.__cause__, torch.OutOfMemoryError):
+                raise InputError("The GPU ran out of memory. Lower batch_size, with a new output_dir.") from None
+            raise
 
     def train_remotely(self) -> dict[str, Any]:
         """Only the process that started the study writes to MLflow."""

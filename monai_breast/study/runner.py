@@ -73,7 +73,8 @@ class _Study:
     def prepare(cls, folder: StudyFolder, arms: Sequence[Arm]) -> "_Study":
         """Check all that can be checked before training. Only then does the folder become this study's."""
         parser, cluster = arms[0].parser(), arms[0].settings.get("cluster")
-        check_cluster(cluster, arms[0].settings["device"])
+        if cluster:
+            check_cluster(cluster, {arm.settings["device"] for arm in arms})
         here = {"device": "cpu"} if cluster else {}  # a cluster's head may have no GPU
         cohort, folds = parser.get_parsed_content("cohort"), parser.get_parsed_content("folds")
         record = study_record(arms, cohort, folds)

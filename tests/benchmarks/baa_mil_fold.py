@@ -3,12 +3,13 @@
 import json
 
 import monai.bundle
+import torch
 
 import monai_breast.study.runner  # noqa: F401  (imports are timed on neither side)
 from monai_breast.bundle_paths import bundle_path
 from monai_breast.phantoms.chest_ct import write_cohort
 
-PATIENTS, EPOCHS = 89, 2
+PATIENTS, EPOCHS = 89, 30 if torch.cuda.is_available() else 2
 
 
 def prepare(folder):
@@ -25,6 +26,7 @@ def run(folder):
         manifest=job["manifest"],
         output_dir=str(folder / "study"),
         max_epochs=job["epochs"],
+        patience=job["epochs"],
     )
 
 

@@ -20,6 +20,8 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import functional as vision
 
+WORKERS = 8 if torch.cuda.is_available() else 0  # a GPU would wait for one process
+
 
 def paper_crops(grey):
     _, binary = cv2.threshold(grey, 15, 255, cv2.THRESH_BINARY)
@@ -126,7 +128,14 @@ def run(folder):
         pairs[row["patient_id"]].append(files)
         label[row["patient_id"]] = int(row["label"])
     loaders = {
-        side: DataLoader(Bags([(pairs[p], label[p]) for p in ids], side == "train"), 8, side == "train", collate_fn=pad)
+        side: DataLoader(
+            Bags([(pairs[p], label[p]) for p in ids], side == "train"),
+            8,
+            side == "train",
+            collate_fn=pad,
+            num_workers=WORKERS,
+            persistent_workers=WORKERS > 0,
+        )
         for side, ids in split.items()
     }
     torch.manual_seed(42)

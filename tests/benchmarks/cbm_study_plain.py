@@ -16,6 +16,7 @@ from monai_breast.networks.encoders import PretrainedEncoder
 from tests.benchmarks.box_propagation_plain import cubes, load
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+WORKERS = 8 if torch.cuda.is_available() else 0  # a GPU would wait for one process
 
 
 class Lesions(Dataset):
@@ -54,7 +55,7 @@ class Lesions(Dataset):
 
 
 def batches(dataset, size):
-    for parts in DataLoader(dataset, size, shuffle=dataset.training):
+    for parts in DataLoader(dataset, size, shuffle=dataset.training, num_workers=WORKERS):
         yield [{key: value.to(DEVICE) for key, value in part.items()} for part in parts]
 
 

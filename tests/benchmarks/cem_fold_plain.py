@@ -16,6 +16,7 @@ from torchvision import models, transforms
 from tests.benchmarks.cem_preprocess_plain import enhanced, windowed
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+WORKERS = 8 if torch.cuda.is_available() else 0  # a GPU would wait for one process
 AUGMENT = [
     transforms.RandomHorizontalFlip(),
     transforms.RandomAffine(10, (0.05, 0.05), (0.9, 1.1), 8, transforms.InterpolationMode.BILINEAR),
@@ -68,7 +69,9 @@ def run(folder):
     for epoch in range(settings["max_epochs"]):
         model.train().features.requires_grad_(epoch >= settings["frozen_epochs"])
         drawn, steps = pd.concat([cancers, others.sample(min(2 * len(cancers), len(others)), random_state=epoch)]), []
-        for images, labels in DataLoader(Mammograms(drawn, pictures, AUGMENT + NORMALISE), 32, shuffle=True):
+        for images, labels in DataLoader(
+            Mammograms(drawn, pictures, AUGMENT + NORMALISE), 32, True, num_workers=WORKERS
+        ):
             optimizer.zero_grad()
             loss = nn.functional.cross_entropy(model(images.to(DEVICE)), labels.to(DEVICE))
             loss.backward()

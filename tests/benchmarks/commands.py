@@ -35,6 +35,8 @@ def main(root, scale, bundle, *names):
     options = [f"--set={name}={value}" for name, value in settings.items()]
     study = [sys.executable, "-m", "monai.bundle", "run", "--config_file", bundle_path(bundle) / "configs/train.json"]
     study += [f"--{name}={value}" for name, value in (settings | {"manifest": manifest, "max_epochs": 1}).items()]
+    # Among hundreds of CT phantoms, a few are alike enough to pass for copies.
+    study += ["--exclusions=check/suggested_exclusions.csv"] * (bundle == "baa_mil")
     commands = {
         "check": [*COMMAND, "check", bundle, manifest, *options, "-o", "check"],
         "preview": [*COMMAND, "preview", bundle, manifest, *options, "-o", "preview"],
