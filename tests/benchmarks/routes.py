@@ -59,13 +59,13 @@ def write_study(bundle, folder):
 
 
 def warm(call):
-    """The median of three, after one that is not counted."""
+    """The median of three after a first call, or that call if it is too slow for warming up to matter."""
     seconds = []
-    for _ in range(4):
+    while len(seconds) < 4 and max(seconds, default=0) < 8:
         start = time.perf_counter()
         call()
         seconds.append(time.perf_counter() - start)
-    return median(seconds[1:])
+    return median(seconds[1:] or seconds)
 
 
 def prepare(bundle, folder):
