@@ -15,6 +15,8 @@ from tests.benchmarks.{module} import run
 start = time.perf_counter()
 seconds = run(Path(sys.argv[1])) or time.perf_counter() - start
 peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+if sys.platform == "linux":  # where that figure starts from the parent's
+    peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
 Path(sys.argv[1], "timing.json").write_text(json.dumps([seconds, peak_mb]))
 """
 
