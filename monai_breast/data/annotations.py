@@ -1,6 +1,5 @@
 """A folder of annotations: every box that was submitted, and the manifest that holds the latest ones."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_breast.data.boxes import Box, as_markups
-from monai_breast.data.files import read_json, relative_path, unescaped, visible_files, write_csv, write_json
+from monai_breast.data.files import file_stem, read_json, relative_path, unescaped, visible_files, write_csv, write_json
 from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import Case, find_columns, manifest_columns
 from monai_breast.errors import InputError, refuse_all
@@ -21,7 +20,7 @@ Cells = Mapping[str, Mapping[str, str]]
 
 def file_name(case_id: str) -> str:
     """Readable, and unique also where letter case does not count."""
-    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', case_id)[-60:]}_{sha256(case_id.encode()).hexdigest()[:8]}"
+    return f"{file_stem(case_id)}_{sha256(case_id.encode()).hexdigest()[:8]}"
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,14 @@ class AnnotationFolder:
         """From the first."""
         return sorted(self._boxes(case_id).glob(f"{'[0-9]' * 4}.mrk.json"))
 
-    def add(self, case_id: str, box: Box, annotator: str, scan: Mapping[str, str]) -> int:
-        """Store a box as the case's next revision, and return its number. `scan` identifies what it was drawn on."""
+    def add(self, case_id: str, box: Box, annotator: str, scan: Mapping[str, str]) -> None:
+        """Store a box as the case's next revision. `scan` identifies what it was drawn on."""
         number = 1 + max((int(path.name[:4]) for path in self.revisions(case_id)), default=0)
         about = {"case_id": case_id, "annotator": annotator, "time": datetime.now(UTC).isoformat(timespec="seconds")}
         write_json(
             self._boxes(case_id) / f"{number:04d}.mrk.json",
             as_markups(box, "lesion") | {"annotation": about | dict(scan)},
         )
-        return number
 
     def about(self, revision: Path) -> dict[str, Any]:
         return read_json(revision).get("annotation", {})
@@ -65,7 +63,7 @@ class AnnotationFolder:
 
     def write_manifest(self, path: Path, cases: Sequence[Case], cells: Cells) -> None:
         """Those of the cases that have a box, with paths that hold from the new sheet's folder."""
-        rows = []
+        rows, start = [], path.parent.resolve()
         for case in filter(lambda case: case["box"], cases):
             row = dict(cells[case["case_id"]]) | {
                 name: str(case[name] or "") for name in ("box_label", "box_convention")
@@ -73,7 +71,7 @@ class AnnotationFolder:
             for name in _LAYOUT.paths:
                 parts = case[name] if isinstance(case[name], list) else [case[name]]
                 if all(isinstance(part, str) for part in parts):
-                    row[name] = ";".join(relative_path(Path(part), path.parent.resolve()) for part in parts)
+                    row[name] = ";".join(relative_path(Path(part), start) for part in parts)
             rows.append(row)
         columns = list(dict.fromkeys([*next(iter(cells.values())), "box", "box_label", "box_convention"]))
         write_csv(path, columns, rows)

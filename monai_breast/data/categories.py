@@ -73,7 +73,10 @@ def explanation(band: Band, call: bool, threshold: float) -> str:
     return f"{called} The category follows the probability alone, and the risk of category {band.category} {reason}."
 
 
-def read_rules(path: Path) -> Rules:
+def read_rules(path: Path | None) -> Rules:
+    """Without a file, BI-RADS' own."""
+    if not path:
+        return Rules()
     try:
         content = read_json(path)
     except (OSError, ValueError) as error:

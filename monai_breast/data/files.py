@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -100,6 +101,11 @@ def read_csv(path: Path) -> list[dict[str, str]]:
 def unescaped(cell: str) -> str:
     """A cell of a sheet that `write_csv` may have written, without the apostrophe that it adds."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def file_stem(case_id: str) -> str:
+    """An id as part of a file's name on any disk. Different ids can give the same one."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", case_id)[-60:]
 
 
 def relative_path(path: Path, start: Path) -> str:

@@ -1,12 +1,11 @@
 """A model's predictions: one table, one page for each case, and their index."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.files import write_csv
+from monai_breast.data.files import file_stem, write_csv
 from monai_breast.data.manifest import Case
 from monai_breast.data.prediction import Prediction
 from monai_breast.reports.pages import data_uri, write_page
@@ -41,7 +40,7 @@ def write_predictions(
     """Write each page as its prediction comes, and the table last. Returns the reasons of the unscored cases."""
     rows, findings = [], []
     for number, (case, one) in enumerate(zip(cases, predictions, strict=True), start=1):
-        page = f"cases/{number:04d}_{re.sub(r'[^A-Za-z0-9_-]+', '_', case['case_id'])[-60:]}.html"
+        page = f"cases/{number:04d}_{file_stem(case['case_id'])}.html"
         decided: dict[str, Any] = {"category": None} if reporter else {}
         if reporter and one.lesion:
             report = reporter.write(folder / page, case["case_id"], one, case.get("comment", ""))

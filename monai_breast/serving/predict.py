@@ -60,7 +60,7 @@ def predict(
     bundle, (cases, from_sheet, synthetic) = folder.record()["bundle"], inputs
     if bundle != "cbm" and (corrections or rules or narrate):
         raise InputError("Corrections, rules and a language model are for MRI models. Leave them out.")
-    cases, chosen = with_findings(cases, "corrections", corrections), read_rules(rules) if rules else Rules()
+    cases, chosen = with_findings(cases, "corrections", corrections), read_rules(rules)
     predictor = Predictor(model, device)
     marker = _claim(output, folder, cases, chosen)
     marks = predictor.marks(synthetic=synthetic)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from monai_breast.data.categories import Rules, read_rules
+from monai_breast.data.categories import read_rules
 from monai_breast.data.concepts import ConceptBank
 from monai_breast.data.files import new_folder
 from monai_breast.data.findings import with_findings
@@ -50,7 +50,7 @@ def write_reader_study(
     if len(cases) > MAX_LESIONS:
         raise InputError(f"A reader study has {MAX_LESIONS:,} lesions at most.")
     marks = list(dict.fromkeys([*predictor.record["marks"], *["synthetic"] * cohort.synthetic]))
-    reporter = LesionReporter(predictor.record, bank, marks, read_rules(rules) if rules else Rules())
+    reporter = LesionReporter(predictor.record, bank, marks, read_rules(rules))
     questions = questions_of(bank, list(compress(bank.concepts, ensemble.trained)))
     # Codes differ between the phases, so that none recalls an earlier reading.
     # Nor may the order in which the files were written.

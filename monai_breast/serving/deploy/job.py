@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.categories import Rules, as_percent, read_rules
+from monai_breast.data.categories import as_percent, read_rules
 from monai_breast.data.files import FILE_LIST_ENDING, visible_files, write_json
 from monai_breast.data.manifest import Case
 from monai_breast.data.prediction import Prediction
@@ -91,7 +91,7 @@ class Job:
         answer |= {"side": case.get("side", [None])[0], "threshold": model["threshold"], "model": model["version"]}
         if not (lesions and one.lesion):
             return answer
-        rules = read_rules(self.rules) if self.rules else Rules()
+        rules = read_rules(self.rules)
         report = LesionReporter(model, lesions.bank, model["marks"], rules).report(case["case_id"], one)
         return lesion_answer(one, report)
 

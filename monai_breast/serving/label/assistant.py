@@ -5,7 +5,7 @@ from threading import Lock
 from typing import Any
 
 from monai_breast.data.annotations import file_name
-from monai_breast.data.categories import Rules, read_rules
+from monai_breast.data.categories import read_rules
 from monai_breast.data.prediction import Prediction
 from monai_breast.errors import InputError
 from monai_breast.reports.case_pages import lesion_answer, prediction_row
@@ -22,7 +22,7 @@ class Assistant:
 
     def __init__(self, worklist: Worklist) -> None:
         self.worklist, options = worklist, worklist.options
-        self.rules = read_rules(options.rules) if options.rules else Rules()
+        self.rules = read_rules(options.rules)
         self._passed_over = len(trained_models(options.folder)) if options.model else 0
         self._loaded: tuple[Any, Any] = (None, None)
         self._scores: dict[str, Future[float | None]] = {}

@@ -109,8 +109,8 @@ class Worklist:
         flat = np.ptp(corners, axis=0) <= 1  # as when it was drawn in one view
         return found.tighten(replace(rough, size=np.where(flat, rough.size.max(), rough.size)), points)
 
-    def submit(self, case_id: str, file: Path, annotator: str) -> int:
-        """Keep the one box of a markups file or a label image, and return its revision's number."""
+    def submit(self, case_id: str, file: Path, annotator: str) -> None:
+        """Keep the one box of a markups file or a label image."""
         case = self.case(case_id)
         try:
             box, *others = markups_boxes(file) if file.suffix.lower() == ".json" else [read_mask(file)[0]]
@@ -122,10 +122,9 @@ class Worklist:
                 "Another lesion needs its own row in the manifest."
             )
         LoadBoxd()(LoadSequencesd(())(case) | {"box": box})
-        number = self.folder.add(case_id, box, annotator, scan_marks(case))
+        self.folder.add(case_id, box, annotator, scan_marks(case))
         self.moved.discard(case_id)
         self.write_manifest()
-        return number
 
     def placement(self, case_id: str) -> dict[str, Any]:
         """For each sequence, the first and last voxel `[i, j, k]` of the box, and how much of it lies within."""
