@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 EXTRAS := .venv/.extras
 
-.PHONY: install extras demo lint programs test bench cuda
+.PHONY: install extras demo lint programs test bench cuda cem-model
 
 install: $(INSTALLED)
 
@@ -47,3 +47,13 @@ cuda: $(EXTRAS)
 	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("There is no CUDA device.")'
 	$(BIN)/python -m pytest -m cuda
 	$(BIN)/python -m tests.benchmarks "$(OUT)" baa_mil_fold cem_fold cbm_study
+
+# The shipped model and its card, from CDD-CESM: make cem-model DOWNLOAD=folder
+cem-model: $(INSTALLED)
+	mkdir -p runs
+	test -e runs/cdd.csv || $(BIN)/monai-breast cdd-cesm "$(DOWNLOAD)" -o runs/cdd.csv
+	$(BIN)/python -m monai.bundle run --config_file "['bundles/cem/configs/train.json','bundles/cem/configs/concepts.json']" \
+		--manifest runs/cdd.csv --seed 2027 --covariates age,machine --output_dir runs/cdd
+	$(BIN)/monai-breast export runs/cdd --arm cem -o runs/cdd_model
+	$(BIN)/python -m tests.benchmarks.cem_card "$(DOWNLOAD)" runs/cdd.csv runs/cdd runs/cdd_model
+	rm -rf bundles/cem/model && mv runs/cdd_model bundles/cem/model

@@ -20,7 +20,7 @@ def run_small(manifest, folder, overlays=(), bundle="baa_mil", **settings):
 
 
 def run_small_cem(manifest, folder, overlays=(), **settings):
-    own = {"image_size": 64, "working_size": 96, "max_epochs": 2, "frozen_epochs": 1, "batch_size": 8}
+    own = {"image_size": 64, "working_size": 96, "max_epochs": 2, "batch_size": 8, "protocol": "holdout"}
     return run_small(manifest, folder, overlays, "cem", **own | {"representation": "masked"} | settings)
 
 

@@ -53,8 +53,9 @@ def test_test_images_change_nothing_and_validation_images_no_histogram(cem_manif
 @pytest.mark.parametrize("frozen_epochs", [0, 1])
 def test_the_backbone_trains_only_after_the_warm_up_and_at_its_own_rate(frozen_epochs, cem_manifest, tmp_path):
     """AdamW's first step moves each weight by its learning rate, and there is one step here."""
-    settings = {"max_epochs": 1, "frozen_epochs": frozen_epochs, "batch_size": 64, "representation": "raw"}
-    trained = weights(run_small_cem(cem_manifest, tmp_path, run_id="fit", **settings), 0, "cem")
+    settings = {"max_epochs": 1, "frozen_epochs": frozen_epochs, "batch_size": 64, "only_arms": "mobilenetv2_raw"}
+    study = run_small_cem(cem_manifest, tmp_path, ["paper.json"], run_id="fit", **settings)
+    trained = weights(study, 0, "mobilenetv2_raw")
     before = timm.create_model("mobilenetv2_100.ra_in1k", pretrained=True).conv_stem.weight
     moved = (trained["encoder.body.conv_stem.weight"] - before).abs().max().item()
     assert moved == pytest.approx(0 if frozen_epochs else 3e-5, rel=0.02)
@@ -82,7 +83,7 @@ def test_masks_for_the_cancers_alone_are_refused(radius, message, cem_manifest, 
 
 
 def test_the_papers_vgg16_keeps_its_two_hidden_layers():
-    arm = first_arm("cem", ["paper.json"], {"only_arms": "vgg16_masked", "network_def#encoder#pretrained": False})
+    arm = first_arm("cem", ["paper.json"], {"only_arms": "vgg16_masked", "encoder_def#pretrained": False})
     with torch.device("meta"):
         network = arm.parser().get_parsed_content("network_def")
         assert network.encoder.embed(network.feature_maps(torch.zeros(2, 1, 224, 224))).shape == (2, 4096)
@@ -123,6 +124,7 @@ def test_the_preview_of_raw_input_shows_it_and_still_writes_masks(cem_manifest, 
     )
     assert main(["preview", "cem", str(tmp_path / "one.csv"), "-o", str(tmp_path)]) == 0
     source = cv2.imread(str(cem_manifest.parent / "synthetic-000_L_CC.png"), 0)
+    source = source[np.ix_(source.any(axis=1), source.any(axis=0))]
     shown = cv2.imread(str(tmp_path / "preview_pictures/case0_0.png"), 0)[-224:, -224:]
     assert np.corrcoef(shown.ravel(), cv2.resize(source, (224, 224)).ravel())[0, 1] > 0.99
     assert (tmp_path / "masks/synthetic-000_L_CC.png").is_file()

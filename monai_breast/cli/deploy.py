@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     running = steps.add_parser("run", help="score a DICOM study, and write DICOM results and JSON")
     packing = steps.add_parser("package", help="write the application, its model and its config")
     for step in (running, packing):
-        step.add_argument("model", help="the folder that export wrote, or a models:/ URI")
+        step.add_argument("model", help="the folder that export wrote, a models:/ URI, or cem")
         step.add_argument("-o", "--output", type=Path, required=True, help="a new folder")
     running.add_argument("input", type=Path, help="a folder of DICOM files, in any nesting")
     running.add_argument("--box", type=Path, help="MRI: markups, a DICOM SEG or an SR, if it is not in that folder")

@@ -8,7 +8,7 @@ from monai_breast.serving.model_source import local_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", help="the folder that export wrote, or a models:/ URI")
+    parser.add_argument("model", help="the folder that export wrote, a models:/ URI, or cem for the shipped model")
     parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="one manifest, or images and folders")
     parser.add_argument("-o", "--output", type=Path, required=True, help="folder for predictions.csv and the pages")
     add_scoring(parser)

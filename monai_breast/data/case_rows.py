@@ -11,6 +11,11 @@ from monai_breast.data.layouts import Layout
 Case = dict[str, Any]
 
 
+def only_entry(cell: Any) -> Any:
+    """Of a case that is one row. A manifest gives a list of one, and a caller may give the entry itself."""
+    return cell[0] if isinstance(cell, list) else cell
+
+
 def group_rows(rows: Sequence[dict[str, Any]], layout: Layout) -> dict[str, list[dict[str, Any]]]:
     """Rows by case id."""
     names = _lesion_names(rows) if layout.case == "lesion" else _image_names(rows, layout)

@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from monai_breast.data.cdd_descriptors import MASS_SHEET, NON_MASS_SHEET, concepts_cell
 from monai_breast.data.files import visible_files, write_csv
-from monai_breast.data.sheets import plain_name, read_sheet
+from monai_breast.data.sheets import plain_name, read_sheet, worksheet_names
 from monai_breast.errors import InputError, refuse_all
 
 _COLUMNS = {
@@ -50,6 +51,7 @@ def convert(download: Path, *, workbook: Path | None = None, low_energy: bool = 
     images = max(folders, key=lambda folder: (len(folders[folder]), "mask" not in folder.name.lower()))
 
     listed, rows, problems = _annotations(workbook, kind), [], []
+    described = _descriptors(workbook) if kind == "CM" else None
     for stem, (name, file) in folders[images].items():
         if not (known := listed.get(_view_of(name))):
             problems.append(f"{file.name} is not in the workbook. Remove it, or give another --workbook.")
@@ -58,6 +60,7 @@ def convert(download: Path, *, workbook: Path | None = None, low_energy: bool = 
         else:
             place = {"side": name["side"], "view": name["view"], "image": str(file)}
             cells = {column: known[0][column] for column in ("label", "birads", "age", "machine")}
+            cells |= {"concepts": described[_view_of(name)]} if described else {}
             rows.append({"patient_id": f"P{name['patient']}", "case_id": stem, **place, **cells})
     refuse_all(workbook.name, problems)
     return Converted(
@@ -111,3 +114,16 @@ def _annotations(workbook: Path, kind: str) -> dict[tuple[str, ...], list[dict[s
         if (name := _parsed(row["name"])) and name["kind"] == kind:
             listed[_view_of(name)].append(row | {"label": row["label"].lower()})
     return listed
+
+
+def _descriptors(workbook: Path) -> dict[tuple[str, ...], str] | None:
+    """The `concepts` cell of any recombined image. The CSV export lacks their worksheets."""
+    if workbook.suffix.lower() != ".xlsx" or not {MASS_SHEET, NON_MASS_SHEET} <= set(worksheet_names(workbook)):
+        return None
+    masses, others = (defaultdict[tuple[str, ...], list[dict[str, str]]](list) for _ in range(2))
+    for worksheet, listed in ((MASS_SHEET, masses), (NON_MASS_SHEET, others)):
+        for record in read_sheet(workbook, [_COLUMNS["name"]], worksheet).records().values():
+            if name := _parsed(record[plain_name(_COLUMNS["name"])]):
+                listed[_view_of(name)].append(record)
+    cells = {view: concepts_cell(masses[view], non_mass=view in others) for view in {*masses, *others}}
+    return defaultdict(lambda: concepts_cell([], non_mass=False), cells)

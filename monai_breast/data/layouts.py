@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from monai_breast.data import lesion_cells
 from monai_breast.data.files import b_value_file
+from monai_breast.data.findings import parse_findings
 from monai_breast.data.sheets import plain_name
 from monai_breast.errors import InputError
 
@@ -98,7 +99,12 @@ def parse_view(cell: str) -> str | None:
 
 LAYOUTS = {
     "baa_mil": Layout(("image",), {"slices": parse_slices, "series": str, "anterior": parse_anterior}),
-    "cem": Layout(("image",), {"side": parse_side, "view": parse_view}, optional_files=("mask",), case="image"),
+    "cem": Layout(
+        ("image",),
+        {"side": parse_side, "view": parse_view, "exam": str, "concepts": parse_findings},
+        optional_files=("mask",),
+        case="image",
+    ),
     "cbm": Layout(
         ("box",),
         {

@@ -9,6 +9,7 @@ from monai_breast.data.files import read_json
 from monai_breast.errors import InputError
 
 FORMAT_VERSION = 1
+SHIPPED = "cem"  # the name of the model in the package, and of its bundle
 
 
 def is_registered(model: object) -> bool:

@@ -67,6 +67,8 @@ class Prediction:
     Attributes:
         call: 1 for malignant.
         score: The members' mean output, before calibration. A study's `predictions.csv` is on this scale.
+        read_with: The images of a mammogram's exam that had a part in its score, in words.
+        alone: Its probability without them.
         doubts: About the preparation of a case that was scored all the same.
         picture: A JPEG of what the member nearest to the mean responded to.
         findings: A concept bottleneck's. Their contributions and `base` add up to the logit of `probability`.
@@ -76,6 +78,8 @@ class Prediction:
     call: int | None = None
     score: float | None = None
     member_scores: tuple[float, ...] = ()
+    read_with: str = ""
+    alone: float | None = None
     reason: str = ""
     doubts: tuple[str, ...] = ()
     picture: bytes | None = None

@@ -73,6 +73,11 @@ def read_sheet(path: Path, expected: Collection[str], worksheet: str | None = No
     return max(tables.values(), key=lambda sheet: len(sheet.rows))
 
 
+def worksheet_names(path: Path) -> list[str]:
+    """Of an .xlsx workbook."""
+    return [name for name, _ in _xlsx_grids(path)]
+
+
 def _table_in(grid: Grid, wanted: set[str]) -> tuple[tuple[int, int], Sheet]:
     rows = {}
     for number, cells in enumerate(grid, start=1):

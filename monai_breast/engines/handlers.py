@@ -60,7 +60,8 @@ class KeepBest:
         patience: Epochs without improvement after which to stop.
         grace_epochs: Patience counts from this epoch at the earliest.
         break_ties: Whether a lower loss improves on an equal AUROC, which a small validation set reaches early.
-        by: `auroc`, or `loss` for a network that also learns what the AUROC does not measure.
+        by: `auroc`; `loss`, for a network that also learns what the AUROC does not measure; or `last`, for a schedule
+            that must run to its end.
     """
 
     def __init__(
@@ -100,6 +101,8 @@ class KeepBest:
     @property
     def best_epoch(self) -> int:
         """Counted from 1; the first of equals."""
+        if self.by == "last":
+            return len(self.history)
         scores = [(round(e["validation_auroc"], 9), -e["validation_loss"] * self.break_ties) for e in self.history]
         if self.by == "loss":
             scores = [(0, -epoch["validation_loss"]) for epoch in self.history]

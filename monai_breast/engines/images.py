@@ -12,10 +12,10 @@ from monai_breast.networks.selection import sent
 
 
 def collate_images(cases: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
-    return {
-        "image": torch.stack([case["image"] for case in cases]),
-        "label": torch.tensor([case["label"] for case in cases]),
+    targets = {
+        key: torch.tensor([case[key] for case in cases]) for key in ("label", "concept_labels") if key in cases[0]
     }
+    return {"image": torch.stack([case["image"] for case in cases])} | targets
 
 
 class PrepareImages(PrepareBatch):
@@ -27,8 +27,9 @@ class PrepareImages(PrepareBatch):
     def __call__(
         self, batchdata: dict[str, torch.Tensor], device: Any = None, non_blocking: bool = False, **kwargs: Any
     ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-        images, labels = (sent(batchdata[key], device) for key in ("image", "label"))
-        return self.augmentation(images / 255) if self.augmentation else images / 255, {"label": labels}
+        target = {key: sent(value, device) for key, value in batchdata.items()}
+        images = target.pop("image") / 255
+        return self.augmentation(images) if self.augmentation else images, target
 
 
 class Undersampler(Sampler[int]):

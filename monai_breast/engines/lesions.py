@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from monai_breast.data.concepts import UNKNOWN
 from monai_breast.data.lesion_cells import KINETICS
-from monai_breast.engines.scores import CaseScores
 from monai_breast.networks.selection import sent
 
 PLANES = ("axial", "coronal", "sagittal")
@@ -82,19 +81,3 @@ class PrepareLesions(PrepareBatch):
         if self.planes == len(PLANES):
             return planes.expand(count, -1, -1, -1, -1)
         return planes[torch.rand(count, len(PLANES), device=device).argsort(dim=1)[:, : self.planes]]
-
-
-class LesionScores(CaseScores):
-    """Keeps every output and target, which the later stages are fitted on. Its `loss` is the training loss."""
-
-    def __init__(self, loss: Any) -> None:
-        super().__init__()
-        self.loss = loss
-
-    def update(self, output: Any) -> None:
-        for key, values in (output["label"] | output["pred"]).items():
-            self._batches[key].append(values)
-
-    def mean_loss(self) -> float:
-        tensors = {key: torch.cat(batches) for key, batches in self._batches.items()}
-        return float(self.loss(tensors, tensors))

@@ -47,3 +47,19 @@ class CaseScores(Metric):
         label, probability = self.by_case["label"], self.by_case["probability"]
         balance = 1 / np.bincount(label)[label]
         return float(log_loss(label, probability, sample_weight=balance, labels=[0, 1]))
+
+
+class AllOutputs(CaseScores):
+    """Keeps every output and target, which the later stages are fitted on. Its `loss` is the training loss."""
+
+    def __init__(self, loss: Any) -> None:
+        super().__init__()
+        self.loss = loss
+
+    def update(self, output: Any) -> None:
+        for key, values in (output["label"] | output["pred"]).items():
+            self._batches[key].append(values)
+
+    def mean_loss(self) -> float:
+        tensors = {key: torch.cat(batches) for key, batches in self._batches.items()}
+        return float(self.loss(tensors, tensors))

@@ -85,7 +85,8 @@ class PretrainedEncoder(nn.Module):
         weights: A local file to load them from instead, or a folder that holds `NAME.safetensors`.
         frozen_norm: Whether BatchNorm layers keep their ImageNet statistics in training.
         dropout: Within `embed`.
-        stages: Of an EfficientNet's seven, to keep only the first. Small pictures leave the last little to see.
+        stages: Of an EfficientNet's or MobileNet's seven, to keep only the first. They give finer maps.
+        drop_path: With `stages`, the chance that training skips the last block; earlier ones are skipped less.
     """
 
     def __init__(
@@ -96,6 +97,7 @@ class PretrainedEncoder(nn.Module):
         frozen_norm: bool = True,
         dropout: float = 0.0,
         stages: int | None = None,
+        drop_path: float = 0.0,
     ) -> None:
         import timm  # slow to import, and the default encoder does without
 
@@ -108,10 +110,9 @@ class PretrainedEncoder(nn.Module):
         if weights and not Path(weights).is_file():
             raise InputError(f"encoder_weights: there is no file {weights}.")
         source = {"file": str(weights)} if weights else None
+        rates: dict[str, Any] = {"drop_rate": dropout} | ({"drop_path_rate": drop_path} if stages else {})
         try:
-            body: Any = timm.create_model(
-                name, pretrained=pretrained, pretrained_cfg_overlay=source, num_classes=0, drop_rate=dropout
-            )
+            body: Any = timm.create_model(name, pretrained, pretrained_cfg_overlay=source, num_classes=0, **rates)
         except Exception as error:  # the hub client's, the file system's or timm's
             raise InputError(
                 f"The weights of {name} cannot be loaded ({error}). Offline, give their file as --encoder_weights."
@@ -119,6 +120,8 @@ class PretrainedEncoder(nn.Module):
         self.body = body
         self.features: int = body.num_features
         self.embedding_size: int = body.head_hidden_size
+        if stages and not hasattr(body, "conv_head"):
+            raise InputError(f"{name} is no EfficientNet or MobileNet, so it has no stages. Set them to null.")
         if stages:
             body.blocks, body.conv_head, body.bn2 = body.blocks[:stages], nn.Identity(), nn.Identity()
             self.features = [one for one in body.blocks.modules() if isinstance(one, nn.Conv2d)][-1].out_channels

@@ -12,6 +12,7 @@ from monai_breast.data.concepts import UNKNOWN
 from monai_breast.networks.bottleneck import KINETIC_CONCEPTS
 from monai_breast.networks.cbm import ConceptModel
 from monai_breast.networks.classifier import ImageClassifier
+from monai_breast.networks.evidence import EvidenceNet
 from monai_breast.stats.calibration import LEAST_SCORE
 
 _FULL_SIZE_MM = 1000
@@ -72,7 +73,7 @@ class _EachCase(nn.Module):
 def packed(member: nn.Module, inputs: Sequence[Inputs]) -> torch.Tensor:
     """One case's inputs for each member as one tensor, as the model's `network_data_format` describes it."""
     images, rest = inputs[0]
-    if isinstance(member, ImageClassifier):  # each has its own histogram reference
+    if isinstance(member, ImageClassifier | EvidenceNet):  # each has its own histogram reference
         return torch.cat([own for own, _ in inputs], dim=1)
     if not isinstance(member, ConceptModel):
         return images
@@ -82,7 +83,7 @@ def packed(member: nn.Module, inputs: Sequence[Inputs]) -> torch.Tensor:
 
 
 def _unpacked(member: nn.Module, at: int, case: torch.Tensor) -> Inputs:
-    if isinstance(member, ImageClassifier):
+    if isinstance(member, ImageClassifier | EvidenceNet):
         return case[:, at : at + 1], {}
     if not isinstance(member, ConceptModel):
         return case, {}

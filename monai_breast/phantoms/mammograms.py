@@ -8,6 +8,12 @@ import numpy as np
 
 from monai_breast.data.files import write_csv
 
+_CONCEPTS = {
+    "malignant": "shape.irregular; margin.spiculated",
+    "benign": "shape.round; margin.circumscribed",
+    "normal": "no shape.irregular; no shape.round; no margin.spiculated; no margin.circumscribed",
+}
+
 
 @dataclass(frozen=True)
 class Anatomy:
@@ -89,6 +95,7 @@ def write_cohort(folder: str | Path, patients: int = 100, height: int = 384) -> 
                 pixels, _ = draw_recombined(random, draw_anatomy(random, view, height, height * 2 // 3), finding)
                 name = f"{patient}_{side}_{view}.png"
                 (folder / name).write_bytes(cv2.imencode(".png", pixels[:, :: 1 if side == "L" else -1])[1].tobytes())
-                rows.append({"patient_id": patient, "image": name, "side": side, "view": view, "label": finding})
+                place = {"patient_id": patient, "image": name, "side": side, "view": view}
+                rows.append(place | {"label": finding, "concepts": _CONCEPTS[finding]})
     write_csv(manifest, [*rows[0], "synthetic"], (row | {"synthetic": "yes"} for row in rows))
     return manifest

@@ -17,16 +17,22 @@ class Explain:
 
     Attributes:
         about: How to read the figure.
+        method: The name of its maps.
     """
 
-    about = ""
+    about, method = "", "Grad-CAM"
     synthetic: bool
 
     def draw(self, case: Mapping[str, Any]) -> Figure:
         raise NotImplementedError
 
+    @property
+    def caption(self) -> str:
+        scale = "Grad-CAM is scaled to its own peak, so it shows one even for a low score. "
+        return scale * (self.method == "Grad-CAM") + self.about
+
     def finished(self, figure: Figure, maps: np.ndarray, key_at: float, key_height: float = 0.04) -> Figure:
-        key = "Grad-CAM runs from clear (none) through red to yellow (most)" if maps.any() else "Grad-CAM is zero"
+        key = f"{self.method} {'runs from clear (none) through red to yellow (most)' if maps.any() else 'is zero'}"
         figure.text(key_at, key_height, key, ha="center", color="dimgrey")
         if self.synthetic:
             figure.text(0.99, key_height, "synthetic", color="firebrick", ha="right")

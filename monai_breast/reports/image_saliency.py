@@ -1,4 +1,4 @@
-"""Grad-CAM for a classifier of single images."""
+"""Heat maps for the classifiers of single images."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 from torch.nn import functional
 
 from monai_breast.networks.classifier import ImageClassifier
+from monai_breast.networks.evidence import EvidenceNet
 from monai_breast.reports.explain import Explain
 
 
-def grad_cam(network: ImageClassifier, image: torch.Tensor) -> np.ndarray:
+def grad_cam(network: Any, image: torch.Tensor) -> np.ndarray:
     """Evidence for malignancy in an image of shape (1, height, width), at its size and scaled to at most 1."""
     network.eval()
     with torch.no_grad():
@@ -25,25 +26,42 @@ def grad_cam(network: ImageClassifier, image: torch.Tensor) -> np.ndarray:
     return heat / max(heat.max(), 1e-12)
 
 
+@torch.no_grad()
+def evidence_map(network: Any, image: torch.Tensor) -> np.ndarray:
+    """For an `EvidenceNet`, each place's score at the image's size, from the mean logits of its four mirror images."""
+    flips: list[list[int]] = [[], [-1], [-2], [-2, -1]]
+    maps = network.eval().evidence(torch.stack([image.flip(axes) for axes in flips]))[:, :1]
+    logits = torch.stack([own.flip(axes) for own, axes in zip(maps, flips, strict=True)]).mean(dim=0, keepdim=True)
+    return functional.interpolate(logits, image.shape[1:], mode="bicubic")[0, 0].sigmoid().cpu().numpy()
+
+
 class ExplainImages(Explain):
-    """Draws the network's input and its Grad-CAM.
+    """Draws the network's input and its heat map.
 
     Both are given back the picture's proportions. The picture itself is left out, since names are burned into some.
     """
 
-    about = "The network's input is square, and is shown in the picture's own proportions."
+    about = "The network's input is stretched, and is shown in the picture's own proportions."
 
-    def __init__(self, network: ImageClassifier, synthetic: bool = False) -> None:
+    def __init__(self, network: ImageClassifier | EvidenceNet, synthetic: bool = False) -> None:
         self.network, self.synthetic = network, synthetic
+        if isinstance(network, EvidenceNet):
+            self.method = "Evidence"
+            self.about = "Evidence is the network's own score for each place, on one scale for all images."
+
+    def heat(self, case: Mapping[str, Any]) -> np.ndarray:
+        image = case["image"].to(next(self.network.parameters()).device) / 255
+        return (evidence_map if isinstance(self.network, EvidenceNet) else grad_cam)(self.network, image)
 
     def draw(self, case: Mapping[str, Any]) -> Figure:
-        heat = grad_cam(self.network, case["image"].to(next(self.network.parameters()).device) / 255)
+        heat = self.heat(case)
         figure = Figure(figsize=(7, 3.8))
         figure.subplots_adjust(left=0.01, right=0.99, bottom=0.1, top=0.92, wspace=0.03)
         panels, (height, width) = figure.subplots(1, 2), case["image_shape"]
-        for panel, title in zip(panels, ("Input", "Grad-CAM"), strict=True):
-            panel.imshow(case["image"][0].numpy(), cmap="gray", vmin=0, vmax=255, aspect=height / width)
+        aspect = height / width * heat.shape[1] / heat.shape[0]
+        for panel, title in zip(panels, ("Input", self.method), strict=True):
+            panel.imshow(case["image"][0].numpy(), cmap="gray", vmin=0, vmax=255, aspect=aspect)
             panel.set_title(title, fontsize="medium")
             panel.set_axis_off()
-        panels[1].imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.55 * heat, aspect=height / width)
+        panels[1].imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.55 * heat, aspect=aspect)
         return self.finished(figure, heat, key_at=0.45)

@@ -1,4 +1,4 @@
-"""What an MRI study adds to the report: its paper's tables and figures, and `concept_metrics.csv`."""
+"""What an MRI study adds to the report: its paper's tables and figures."""
 
 from itertools import combinations
 from typing import Any
@@ -7,20 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from monai_breast.data.concepts import concept_title
-from monai_breast.data.files import write_csv
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.reports.concept_results import (
-    CONCEPT_COLUMNS,
-    READ,
-    UNTRAINED,
-    concept_metrics,
-    concept_statuses,
     stored_array,
 )
-from monai_breast.reports.lesion_figures import delong_chart, embedding_chart, weight_chart
+from monai_breast.reports.lesion_figures import delong_chart, embedding_chart
 from monai_breast.reports.results import StudyResults
-from monai_breast.reports.tables import Table, estimate_cell, number, p_text
+from monai_breast.reports.tables import Table, estimate_cell, number
 from monai_breast.stats.bootstrap import bootstrap, point_metrics
 from monai_breast.stats.comparisons import t_interval
 
@@ -41,25 +34,11 @@ def lesion_sections(folder: StudyFolder, results: StudyResults) -> dict[str, Any
     partitions = [name for name in (primary, "external") if (results.arms[0], name) in results.cases]
     context = results.context[["case_id", "birads"]]
     cases = {key: own.merge(context, "left", "case_id").fillna("") for key, own in results.cases.items()}
-    concepts = {
-        (arm, partition): concept_metrics(folder, results, arm, partition)
-        for arm in results.arms
-        for partition in partitions
-        if concept_statuses(results, arm)
-    }
-    if concepts:
-        rows = pd.concat(concepts.values()).assign(note=", ".join(marks)).astype(object)
-        write_csv(folder.concept_metrics_path, [*CONCEPT_COLUMNS, "note"], rows.fillna("").to_dict("records"))
     return {
         "paper_table": _paper_table(results),
         "biopsies": _biopsy_table({key: own for key, own in cases.items() if key[1] in partitions}),
         "delong": delong_chart(_delong_matrix(results), marks) if len(results.arms) > 1 else None,
         "embedding": _embedding(folder, results) if results.protocol != "frozen" else None,
-        "concepts": {
-            arm: _concept_section({partition: concepts[arm, partition] for partition in partitions}, marks)
-            for arm in results.arms
-            if (arm, primary) in concepts
-        },
     }
 
 
@@ -116,28 +95,3 @@ def _embedding(folder: StudyFolder, results: StudyResults) -> Figure | None:
             features[arm] = own
     labels = results.cases[results.arms[0], results.primary].set_index("case_id")["label"]
     return embedding_chart(features, labels, results.record["marks"], results.record["seed"]) if features else None
-
-
-def _concept_section(by_partition: dict[str, pd.DataFrame], marks: list[str]) -> dict[str, Any]:
-    first = next(iter(by_partition.values()))
-    trained = first["status"] != UNTRAINED
-
-    def table(metrics: pd.DataFrame) -> Table:
-        rows = [
-            [
-                concept_title(one.concept) + ("" if one.status == READ else " *"),
-                str(one.known),
-                *(number(value, 2) for value in (one.prevalence, one.accuracy, one.auroc)),
-                f"{number(one.cramers_v, 2)} ({p_text(one.p)})",
-            ]
-            for one in metrics[trained].itertuples()
-        ]
-        mean = metrics.loc[metrics["status"] == READ, "auroc"].mean()
-        columns = ["Labelled", "Prevalence", "Accuracy", "AUROC", "Cramér's V"]
-        return {"columns": columns, "rows": rows, "mean": number(mean)}
-
-    return {
-        "tables": {partition: table(metrics) for partition, metrics in by_partition.items()},
-        "untrained": list(map(concept_title, first.loc[~trained, "concept"])),
-        "weights": weight_chart(first[trained], marks) if first["weight"].notna().any() else None,
-    }

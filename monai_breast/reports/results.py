@@ -119,7 +119,8 @@ class StudyResults:
         """The content of `metrics.json`. Each figure carries the study's marks, so that none is quoted without them."""
         metrics: dict[str, dict[str, Any]] = {arm: {} for arm in self.arms}
         for (arm, partition), estimates in self.estimates.items():
-            marks = self.record["marks"] + ["these cases chose the checkpoint"] * (partition == "validation")
+            chosen = "threshold" if self.record["arms"][arm].get("checkpoint") == "last" else "checkpoint"
+            marks = self.record["marks"] + [f"these cases chose the {chosen}"] * (partition == "validation")
             note = {"note": ", ".join(marks)} if marks else {}
             metrics[arm][partition] = {name: estimate.interval() | note for name, estimate in estimates.items()}
         return metrics

@@ -8,6 +8,7 @@ import pandas as pd
 from monai_breast.data.files import write_json, write_text
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.reports.clinical import clinical_sections
+from monai_breast.reports.concept_report import concept_sections
 from monai_breast.reports.figures import arm_chart, comparison_chart, training_chart
 from monai_breast.reports.lesion_report import lesion_sections
 from monai_breast.reports.methods import describe_flow, methods_paragraph
@@ -69,6 +70,7 @@ def write_report(folder: StudyFolder, prevalence: float | None = None) -> StudyR
         comparison=comparison_chart(cases, results.record["marks"]) if len(cases) > 1 else None,
         arms={arm: _arm_section(folder, results, arm, by_fold[arm]) for arm in results.arms},
         lesions=lesion_sections(folder, results) if results.record["bundle"] == "cbm" else None,
+        bottlenecks=concept_sections(folder, results),
         settings=_settings_table(results.record["arms"]),
     )
     return results

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from monai_breast.data.files import new_folder, read_json, write_csv, write_json
 from monai_breast.data.fingerprints import Fingerprints
@@ -21,7 +20,7 @@ from monai_breast.errors import InputError, exit_on_input_error, refuse_all
 from monai_breast.reports.cohort_table import cohort_table
 from monai_breast.reports.study_report import write_report
 from monai_breast.serving.model_source import local_model
-from monai_breast.serving.predictor import Predictor, load_weights
+from monai_breast.serving.predictor import Predictor, load_weights, progress
 from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
 from monai_breast.study.audit import audit_images
 from monai_breast.study.cohort import load_cohort
@@ -67,8 +66,8 @@ def evaluate(model: Path, manifest: Path, output_dir: Path, **settings: Any) -> 
         audit = audit_images(cases, prepared)
         overlap, retested = _overlap(study, audit.fingerprints, cases) if study else ([], False)
         refuse_all("Images", [*(problem.text for problem in audit.problems), *overlap])
-        shown = tqdm(cases, "Scoring", unit="case", leave=False, delay=2, mininterval=1)
-        scored = [predictor(case | {"corrections": None}, explain=False) for case in shown]
+        uncorrected = [case | {"corrections": None} for case in cases]
+        scored = list(progress(predictor.each(uncorrected, explain=False), len(cases)))
         refuse_all("Images", [one.reason for one in scored if one.probability is None])
 
         record, arm = _record(predictor.record, cohort, settings), predictor.record["arm"]

@@ -38,6 +38,9 @@ def export(study: Path, output: Path, arm: str | None = None) -> None:
     if arm not in results.arms:
         raise InputError(f"The study has no arm {arm!r}. {suggest(arm, results.arms)}")
 
+    if results.record["bundle"] == "cem" and results.record["arms"][arm].get("network") == "BAAMIL":
+        raise InputError("The arms of pairs.json are for comparison, and give no model. Export a study of train.json.")
+
     with new_folder(output) as root:
         _write(ModelFolder(root), folder, results, arm)
         Predictor(root, "cpu")  # a model that does not load is never delivered
@@ -93,6 +96,8 @@ def _describe_input(image: dict[str, Any], record: dict[str, Any], members: int)
     settings = record["settings"]
     sides = 3 if settings["encoder"] == "volume" else 2
     image["spatial_shape"][-sides:] = [settings["image_size"]] * sides
+    if "image_width" in settings:
+        image["spatial_shape"][-1] = settings["image_width"]
     if record["bundle"] == "cbm":
         names = [*(name for name in settings["sequences"] if name != "tic"), _LESION_FACTS]
     elif record["bundle"] == "cem":

@@ -18,7 +18,8 @@ _PARTS = {
     "inferer": "validate::inferer",
     "explain": "train_fold::explain",
 }
-FROZEN_IDS = ("preprocessing", "member_preprocessing", "network_def", "collate", "prepare_batch", "inferer", "explain")
+_COPIED = ("collate", "prepare_batch", "inferer", "explain", "exam_context")
+FROZEN_IDS = ("preprocessing", "member_preprocessing", "network_def", *_COPIED)
 
 
 def freeze_fold(config: Mapping[str, Any], fitted: Mapping[str, Any], *, synthetic: bool) -> dict[str, Any]:
@@ -36,7 +37,8 @@ def freeze_fold(config: Mapping[str, Any], fitted: Mapping[str, Any], *, synthet
             part.update({"_target_": "builtins.dict", "_described_": (part["_target_"], part.pop("_mode_", None))})
     values = {"fitted": dict.fromkeys(config["fitted"]) | dict(fitted), "bfloat16": False}
     parser = ConfigParser(config | values | {"cohort": SimpleNamespace(synthetic=synthetic)})
-    return {name: _literal(parser.get_parsed_content(place, lazy=True), place) for name, place in _PARTS.items()}
+    parts = _PARTS | ({"exam_context": "train_fold::context"} if "context" in config["train_fold"] else {})
+    return {name: _literal(parser.get_parsed_content(place, lazy=True), place) for name, place in parts.items()}
 
 
 def ensemble_config(folds: Sequence[Mapping[str, Any]], **ensemble: Any) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def ensemble_config(folds: Sequence[Mapping[str, Any]], **ensemble: Any) -> dict
             "inferer": deepcopy(folds[0]["inferer"]),
             **ensemble,
         },
-        **{name: folds[0][name] for name in ("collate", "prepare_batch", "inferer", "explain")},
+        **{name: folds[0][name] for name in _COPIED if folds[0].get(name)},
     }
 
 

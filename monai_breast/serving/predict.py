@@ -9,8 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from monai_breast.data.categories import Rules, read_rules
 from monai_breast.data.files import content_digest, write_text
 from monai_breast.data.findings import with_findings
@@ -24,15 +22,15 @@ from monai_breast.reports.case_pages import OUTPUTS, write_predictions
 from monai_breast.reports.structured import LesionReporter
 from monai_breast.serving.frozen import FROZEN_IDS
 from monai_breast.serving.inputs import Inputs, read_inputs
-from monai_breast.serving.model_source import local_model
-from monai_breast.serving.predictor import Predictor
+from monai_breast.serving.model_source import local_model, shipped_model
+from monai_breast.serving.predictor import Predictor, progress
 from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
 from monai_breast.study.invocation import calling_bundle
 
 logger = logging.getLogger(__name__)
 _NO_SCORES = "nothing was scored"
 _SETTINGS = SHARED_SETTINGS | {
-    "model": PATH | {"description": "An exported model's folder, or a models:/ URI."},
+    "model": PATH | {"description": "An exported model's folder, a models:/ URI, or cem."},
     "bundle_root": PATH | {"description": "The same, under MONAI's name."},
     "corrections": PATH | {"description": "A file that a lesion's page saved, or a folder of them."},
     "rules": PATH | {"description": "A JSON file of categories and threshold."},
@@ -67,9 +65,7 @@ def predict(
     lesions = predictor.lesions
     reporter = LesionReporter(predictor.record, lesions.bank, marks, chosen, narrate) if lesions else None
     with reusing_memory():
-        predictions: Iterator[Prediction] = map(
-            predictor, tqdm(cases, "Scoring", unit="case", leave=False, delay=2, mininterval=1)
-        )
+        predictions: Iterator[Prediction] = progress(predictor.each(cases), len(cases))
         if not from_sheet:  # the readers name a case by its row
             predictions = (replace(one, reason=re.sub(r"^row \d+: ", "", one.reason)) for one in predictions)
         refused = write_predictions(output, cases, predictions, predictor.record, marks, reporter)
@@ -87,6 +83,7 @@ def run_inference() -> None:
     with exit_on_input_error():
         settings = calling_settings(_SETTINGS, FROZEN_IDS)
         model = settings["model"] or settings["bundle_root"] or calling_bundle()
+        model = shipped_model() if model == shipped_model().parent else model
         if not settings["model"] and not ModelFolder(model).weights_path.exists():
             raise InputError("This bundle holds no weights. Give --model the folder that `monai-breast export` wrote.")
         options = {name: settings[name] for name in ("device", "corrections", "rules")}

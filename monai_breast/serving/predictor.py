@@ -1,13 +1,17 @@
 """An exported model and a case give a prediction. Every way of serving a model wraps this."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from monai.bundle import ConfigParser
 from monai.engines import PrepareBatch
+from tqdm import tqdm
 
+from monai_breast.data.exams import Exam, find_exams
 from monai_breast.data.files import content_digest, read_json
 from monai_breast.data.manifest import Case
 from monai_breast.data.model_folder import ModelFolder
@@ -27,6 +31,10 @@ def load_weights(path: Path) -> dict[str, torch.Tensor]:
         raise InputError(f"{path} is missing, damaged, or holds more than weights. Copy it again.") from error
 
 
+def progress(predictions: Iterator[Prediction], count: int) -> Iterator[Prediction]:
+    return iter(tqdm(predictions, "Scoring", count, unit="case", leave=False, delay=2, mininterval=1))
+
+
 class Predictor:
     """Scores cases with a model's fold ensemble, in fp32 and with no download.
 
@@ -41,7 +49,9 @@ class Predictor:
         self.calibration = Calibration(**self.record["calibration"])
         weights = load_weights(folder.weights_path)
         try:
-            part = ConfigParser(read_json(folder.config_path)).get_parsed_content
+            config = read_json(folder.config_path)
+            part = ConfigParser(config).get_parsed_content
+            self.context = part("exam_context") if "exam_context" in config else None
             self.members = part("network_def")
             self.members.load_state_dict(weights)
             self.shared_steps, self.member_steps = part("preprocessing"), part("member_preprocessing")
@@ -65,6 +75,35 @@ class Predictor:
             unforeseen = InputError(f"it could not be processed ({type(cause).__name__}: {cause}).")
             return Prediction.refused((input_error_behind(error) or unforeseen).args)
 
+    def each(self, cases: Sequence[Case], *, explain: bool = True) -> Iterator[Prediction]:
+        """Score cases in their order. A model with an `exam_context` reads the mammograms of an exam together."""
+        exams = {at: exam for exam in find_exams(cases) for at in exam} if self.context else {}
+        waiting: dict[int, Prediction] = {}
+        for at in range(len(cases)):
+            if at not in waiting:
+                exam = exams.get(at, {at: ""})
+                waiting |= self._together({one: self(cases[one], explain=explain) for one in exam}, exam)
+            yield waiting.pop(at)
+
+    def _together(self, alone: dict[int, Prediction], exam: Exam) -> dict[int, Prediction]:
+        sides = {at: side for at, side in exam.items() if alone[at].probability is not None}
+        if self.context is None or len(sides) < 2:
+            return alone
+        scores = self.context(np.array([alone[at].member_scores for at in sides]), sides)
+        return alone | {
+            at: replace(alone[at], **self._verdict(own), alone=alone[at].probability, read_with=_companions(at, sides))
+            for at, own in zip(sides, scores, strict=True)
+        }
+
+    def _verdict(self, scores: np.ndarray) -> dict[str, Any]:
+        score = float(scores.mean())
+        return {
+            "probability": self.calibration(score),
+            "call": int(score >= self.record["score_threshold"]),
+            "score": score,
+            "member_scores": tuple(scores.tolist()),
+        }
+
     def marks(self, *, synthetic: bool) -> list[str]:
         """The model's own, and `synthetic` if its input is."""
         return list(dict.fromkeys([*self.record["marks"], *["synthetic"] * synthetic]))
@@ -85,19 +124,12 @@ class Predictor:
         scores = np.array([output["probability"] for output in outputs], dtype=float)
         if not np.isfinite(scores).all():
             raise InputError("the network's output is not a number.")
-        score = float(scores.mean())
-        scored = Prediction(
-            probability=self.calibration(score),
-            call=int(score >= self.record["score_threshold"]),
-            score=score,
-            member_scores=tuple(scores.tolist()),
-            doubts=tuple(shared.get("image_doubts", ())),
-        )
+        scored = Prediction(**self._verdict(scores), doubts=tuple(shared.get("image_doubts", ())))
         scored = self.lesions.describe(scored, shared, outputs) if self.lesions else scored
-        typical = int(np.abs(scores - score).argmin())
+        typical = int(np.abs(scores - scores.mean()).argmin())
         explainer = self.explain(network=self.members[typical])
         picture = explainer.jpeg(prepared[typical] | {"explained": weightiest(scored.findings)}) if explain else None
-        return replace(scored, picture=picture, about_picture=explainer.about)
+        return replace(scored, picture=picture, about_picture=explainer.caption)
 
     @torch.no_grad()
     def _outputs(self, member: torch.nn.Module, case: Case) -> dict[str, np.ndarray]:
@@ -108,3 +140,10 @@ class Predictor:
     def _inputs(self, case: Case) -> Inputs:
         images, _, *extra = self.prepare_batch(self.collate([case]), self.device)
         return images, extra[-1] if extra else {}
+
+
+def _companions(at: int, sides: Exam) -> str:
+    others = {side == sides[at] for other, side in sides.items() if other != at}
+    return " and ".join(
+        words for same, words in ((True, "the other view"), (False, "the other breast")) if same in others
+    )

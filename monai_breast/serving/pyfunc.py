@@ -49,8 +49,8 @@ class RegisteredModel:
                 raise MlflowException.invalid_parameter_value(str(error)) from error
         marks, rows = self.predictor.marks(synthetic=manifest.synthetic), dict[int, Any]()
         with reusing_memory():
-            for case in manifest.cases:
-                row = prediction_row(case["case_id"], self.predictor(case, explain=False), marks)
+            for case, one in zip(manifest.cases, self.predictor.each(manifest.cases, explain=False), strict=True):
+                row = prediction_row(case["case_id"], one, marks)
                 row["reason"] = re.sub(r"\brow \d+: ", "", row["reason"]).replace(
                     "manifest's folder", "working directory"
                 )

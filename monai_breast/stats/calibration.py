@@ -21,11 +21,11 @@ class Calibration:
     prevalence: float
 
     def __call__(self, score: float) -> float:
-        return float(expit(self.slope * _logit(score) + self.intercept))
+        return float(expit(self.slope * score_logit(score) + self.intercept))
 
 
 def fit_calibration(label: np.ndarray, score: np.ndarray) -> Calibration:
-    return fit_logit_calibration(label, _logit(score))
+    return fit_logit_calibration(label, score_logit(score))
 
 
 def fit_logit_calibration(label: np.ndarray, logits: np.ndarray) -> Calibration:
@@ -46,7 +46,7 @@ def calibration_slope(cases: pd.DataFrame) -> dict[str, float]:
 
     It is NaN if a threshold separates the classes, since no slope is then too steep.
     """
-    label, logits = cases["label"].to_numpy(), _logit(cases["probability"].to_numpy())
+    label, logits = cases["label"].to_numpy(), score_logit(cases["probability"].to_numpy())
     sides = [logits[label == side] for side in (0, 1)]
     if not all(map(len, sides)) or sides[0].max() <= sides[1].min() or sides[1].max() <= sides[0].min():
         return dict.fromkeys(("value", "low", "high"), np.nan)
@@ -58,5 +58,5 @@ def calibration_slope(cases: pd.DataFrame) -> dict[str, float]:
     return {"value": slope, "low": slope - half, "high": slope + half}
 
 
-def _logit(score: np.ndarray | float) -> np.ndarray:
+def score_logit(score: np.ndarray | float) -> np.ndarray:
     return logit(np.clip(score, LEAST_SCORE, 1 - LEAST_SCORE))

@@ -80,7 +80,7 @@ def audit_images(cases: Sequence[Case], prepared: Callable[[int], Mapping[str, A
             one[f"{key}_audit"]
             | seen
             | {"digests": one[f"{key}_digests"], "centre": one.get("facts", {}).get("centre")}
-            | {"single": "facts" not in one and len(one[f"{key}_audit"]["signatures"]) == 1}
+            | {"single": not one.get("facts") and len(one[f"{key}_audit"]["signatures"]) == 1}
         )
 
     problems, read = [], []

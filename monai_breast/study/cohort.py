@@ -11,6 +11,7 @@ import numpy as np
 from monai_breast.data.files import content_digest
 from monai_breast.data.findings import with_findings
 from monai_breast.data.manifest import Manifest, read_manifest
+from monai_breast.data.paired_cohort import paired_cohort
 from monai_breast.errors import InputError
 from monai_breast.study.audit import Audit, audit_images
 from monai_breast.study.threads import in_threads
@@ -21,6 +22,7 @@ def load_cohort(
     bundle: str,
     shuffle_labels: int | None = None,
     sheets: Mapping[str, Path | None] | None = None,
+    paired: bool = False,
     **options: Any,
 ) -> Manifest:
     """Read a manifest, and give each case the `content` digest by which the cache and the fingerprint know its files.
@@ -30,9 +32,11 @@ def load_cohort(
         bundle: Likewise.
         shuffle_labels: A seed with which to permute the labels of the cases that are not external, as a control.
         sheets: For MRI, the sheets or folders that replace the `concepts` and `corrections` of the lesions in them.
+        paired: For mammograms, whether a case is an exam's left-right pairs.
         options: For `read_manifest`.
     """
     manifest = read_manifest(path, bundle, **options)
+    manifest = paired_cohort(manifest) if paired else manifest
     cases, digest = manifest.cases, cache(content_digest)  # lesions share exams and sheets
     for column, source in (sheets or {}).items():
         cases = with_findings(cases, column, source)

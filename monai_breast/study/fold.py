@@ -11,6 +11,7 @@ from monai.transforms import RandomizableTrait
 from torch import nn
 from torch.utils.data import DataLoader
 
+from monai_breast.data.exams import find_exams
 from monai_breast.data.files import read_json, replacing
 from monai_breast.data.manifest import Case
 from monai_breast.engines.bags import SingleCrops
@@ -18,6 +19,7 @@ from monai_breast.engines.cache import CachedCases
 from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
 from monai_breast.errors import InputError
+from monai_breast.stats.exam_context import ExamContext
 from monai_breast.stats.metrics import balanced_threshold
 from monai_breast.study.monitor import FoldMonitor
 from monai_breast.study.threads import in_threads
@@ -39,6 +41,7 @@ def train_fold(
     threshold_from: str = "validation",
     explain: Callable[..., list[dict[str, Any]]] | None = None,
     stages: Any = None,
+    context: ExamContext | None = None,
     twin: Path | None = None,
 ) -> dict[str, Any]:
     """Train from the last finished epoch, save the best weights as `model.pt`, and return the fold's result.
@@ -58,6 +61,7 @@ def train_fold(
         threshold_from: `validation` or `train`.
         explain: Draws figures of held-out cases, given their dataset and scores.
         stages: Such as `ConceptStages`: what is fitted once the trainer has finished.
+        context: Reads the mammograms of an exam together. The network's own score becomes the read-out `one_image`.
         twin: The finished fold of an arm that trained exactly as this one would, to take the weights from.
     """
     if threshold_from not in ("validation", "train"):
@@ -85,7 +89,7 @@ def train_fold(
         evaluator.data_loader = DataLoader(dataset, template.batch_size, collate_fn=template.collate_fn)
         evaluator.state.epoch_length = len(evaluator.data_loader)
         evaluator.run()
-        return scores.by_case
+        return _in_context(scores.by_case, partitions[partition], context) if context else scores.by_case
 
     if stages:
         stages.fit(score)
@@ -114,6 +118,13 @@ def train_fold(
             for index, case in enumerate(partitions[partition])
         ],
     }
+
+
+def _in_context(alone: dict[str, np.ndarray], cases: Sequence[Case], context: ExamContext) -> dict[str, np.ndarray]:
+    together = alone["probability"].astype(float)
+    for exam in find_exams(cases):
+        together[list(exam)] = context(together[list(exam)], exam)
+    return alone | {"probability": together, "probability_one_image": alone["probability"]}
 
 
 def _keep_on_gpu(engine: Any) -> None:

@@ -32,7 +32,7 @@ def choose_readout(
             if readout == "auto":
                 return "black_box"
             raise InputError(
-                f"A concept bottleneck needs a concept that {min_examples} training lesions have and as many do not. "
+                f"A concept bottleneck needs a concept that {min_examples} training cases have and as many do not. "
                 "Label more in the 'concepts' column, absent ones too, or use --readout black_box."
             )
     return "concepts"

@@ -36,6 +36,8 @@ def preview(
     """Write `index.html` and `preview.csv`, and return the problems of the cases that could not be shown."""
     arm = first_arm(bundle, overlays, {**overrides, "manifest": str(manifest)})
     parser = arm.parser()
+    if parser["cohort"].get("paired"):
+        raise InputError("The preview shows single mammograms. Leave out pairs.json.")
     parser["cohort::labelled"] = False
     return {"baa_mil": _crops, "cbm": _lesions, "cem": _stages}[bundle](
         arm, parser.get_parsed_content("cohort"), output
@@ -79,8 +81,8 @@ def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
     cases, representation = cohort.cases, arm.settings["representation"]
     fitted, sampled = _histogram(arm, cases)
     masked, own = (
-        arm.parser(fitted=fitted, representation=name).get_parsed_content("validate::preprocessing")
-        for name in ("masked", representation)
+        arm.parser(fitted=fitted, **changes).get_parsed_content("validate::preprocessing")
+        for changes in ({"representation": "masked", "trim": False}, {})  # masks are written at the image's size
     )
 
     def show(case: Case) -> StagePreview:
@@ -91,9 +93,8 @@ def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
                 found = current
             if title := _STAGE_TITLES.get(type(step).__name__):
                 stages[title] = current["image"]
-        return preview_stages(
-            found, stages | {"Input": (current if representation == "masked" else own(case))["image"]}
-        )
+        same = representation == "masked" and not arm.settings["trim"]
+        return preview_stages(found, stages | {"Input": (current if same else own(case))["image"]})
 
     about = {"synthetic": cohort.synthetic, "representation": representation, "sampled": sampled}
     return write_stages(output, cases, _each(show, cases, "Masking"), **about)
@@ -101,9 +102,7 @@ def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
 
 def sample_fitted(arm: Arm, cases: Sequence[Case]) -> dict[str, Any]:
     """Stand-ins for the `fitted` values that an arm's preprocessing would take from a fold's training cases."""
-    if "representation" not in arm.settings:
-        return arm.config["fitted"]
-    return {"histogram": None} if arm.settings["representation"] == "raw" else _histogram(arm, cases)[0]
+    return arm.config["fitted"] if arm.settings.get("representation", "raw") == "raw" else _histogram(arm, cases)[0]
 
 
 def _histogram(arm: Arm, cases: Sequence[Case]) -> tuple[dict[str, Any], int]:
@@ -111,9 +110,8 @@ def _histogram(arm: Arm, cases: Sequence[Case]) -> tuple[dict[str, Any], int]:
     sample = _each(shared, cases[:: -(-len(cases) // _REFERENCE_IMAGES) or 1], "Fitting the histogram")
     readable = [case for case in sample if not isinstance(case, InputError)]
     # With no readable image in the sample, an even histogram lets the page show the rest, and every problem.
-    return {"histogram": fit_reference(readable, foreground_key="image_tissue") if readable else [1.0] * 256}, len(
-        readable
-    )
+    reference = fit_reference(readable, foreground_key="image_tissue") if readable else [1.0] * 256
+    return arm.config["fitted"] | {"histogram": reference}, len(readable)
 
 
 def config_files(bundle: str, overlays: Sequence[Path | str]) -> list[str]:

@@ -138,10 +138,12 @@ def _shown_settings(arm: Arm, synthetic: bool) -> dict[str, Any]:
     hidden = _INCIDENTAL | {name for name, schema in schemas.items() if schema.get("format") == "path"}
     hidden |= set() if synthetic else {"phantom_patients"}
     shown = {name: value for name, value in arm.settings.items() if name not in hidden}
+    shown["network"] = str(arm.config["network_def"]["_target_"]).rpartition(".")[2]
     for place, value in arm.overrides.items():
         if place.split("::")[0] not in {*hidden, *schemas, "arms"}:
             plain = place.endswith("_target_") or not any(isinstance(part, str) for _, part in walk(value))
-            harmless = plain or (isinstance(value, str) and re.fullmatch(r"[$@][\w@:(), ]+", value))
+            pattern = r"[$@][\w@:(), ]+" + "|[a-z_]+" * place.startswith("network_def::")
+            harmless = plain or (isinstance(value, str) and re.fullmatch(pattern, value))
             shown[place.replace("::", ".")] = value if harmless else "see the fold's train.json"
     return shown
 

@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from monai.bundle import ComponentLocator, ConfigComponent, ConfigParser, ReferenceResolver
 
-from monai_breast.data.model_folder import is_registered
+from monai_breast.data.model_folder import SHIPPED, is_registered
 from monai_breast.errors import InputError, refuse_all, suggest
 
 _ENTRY_POINTS = {"_meta_", "imports", "initialize", "finalize", "run", "fit", "arms", "preflight", "train_fold"}
@@ -100,7 +100,8 @@ def resolve_settings(parser: ConfigParser) -> dict[str, Any]:
             value = [str(part).strip() for part in (value if isinstance(value, list) else str(value).split(","))]
         if schema.get("type") == "integer" and isinstance(value, float) and value.is_integer():
             value = int(value)
-        is_path = schema.get("format") == "path" and not (name == "model" and is_registered(value))
+        named_model = name == "model" and (value == SHIPPED or is_registered(value))
+        is_path = schema.get("format") == "path" and not named_model
         if error := best_match(Draft202012Validator(schema).iter_errors(value)):
             hint = suggest(str(value), schema["enum"]) if "enum" in schema else schema["description"]
             hint = "Start a name that looks like a number with ./" if is_path and type(value) in (int, float) else hint

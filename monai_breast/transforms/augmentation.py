@@ -28,6 +28,9 @@ class RandBatchAffine(Transform, RandomizableTrait):
         shift: Largest shift along each axis, as a share of the side.
         scale: Range of the factor.
         shear: Largest horizontal shear, in degrees.
+        upside_down_prob: Of a vertical flip.
+        stretch: Largest share by which the width grows as the height shrinks, or the reverse.
+        brightness: Largest share by which the grey levels change.
     """
 
     def __init__(
@@ -37,7 +40,11 @@ class RandBatchAffine(Transform, RandomizableTrait):
         shift: float = 0.05,
         scale: Sequence[float] = (0.9, 1.1),
         shear: float = 8.0,
+        upside_down_prob: float = 0.0,
+        stretch: float = 0.0,
+        brightness: float = 0.0,
     ) -> None:
+        self.upside_down_prob, self.stretch, self.brightness = upside_down_prob, stretch, brightness
         self.flip_prob, self.degrees, self.shift, self.scale, self.shear = flip_prob, degrees, shift, scale, shear
 
     def __call__(self, data: torch.Tensor) -> torch.Tensor:
@@ -46,10 +53,13 @@ class RandBatchAffine(Transform, RandomizableTrait):
         flip = torch.where(uniform() < self.flip_prob, -1.0, 1.0)
         angle, slant = uniform(-1, 1) * math.radians(self.degrees), (uniform(-1, 1) * math.radians(self.shear)).tan()
         scale, x, y = uniform(*self.scale), 2 * self.shift * uniform(-1, 1), 2 * self.shift * uniform(-1, 1)
-        cos, sin = angle.cos() / scale, angle.sin() / scale
-        to_y = torch.stack([sin, cos, sin * x + cos * y], dim=1)
-        to_x = torch.stack([cos, -sin, cos * x - sin * y], dim=1) + slant[:, None] * to_y
-        return _resampled(data, to_x * flip[:, None], to_y)
+        turn = torch.where(uniform() < self.upside_down_prob, -1.0, 1.0)
+        stretch, gain = ((uniform(-1, 1) * share).exp() for share in (self.stretch, self.brightness))
+        cos, sin, tall = angle.cos() / scale, angle.sin() / scale, data.shape[-2] / data.shape[-1]
+        to_y = torch.stack([sin / tall, cos, sin / tall * x + cos * y], dim=1)
+        to_x = torch.stack([cos, -sin * tall, cos * x - sin * tall * y], dim=1) + tall * slant[:, None] * to_y
+        moved = _resampled(data, to_x * (flip * stretch)[:, None], to_y * (turn / stretch)[:, None])
+        return moved * gain.view(-1, 1, 1, 1)
 
 
 class RandPairedAugment(Transform, RandomizableTrait):

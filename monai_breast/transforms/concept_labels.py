@@ -1,8 +1,9 @@
-"""A lesion's concept labels, from all that is known about it."""
+"""A lesion's or a mammogram's concept labels, from all that is known about it."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from monai_breast.data.case_rows import only_entry
 from monai_breast.data.concepts import ConceptBank
 from monai_breast.data.findings import read_findings
 from monai_breast.data.lesion_cells import KINETICS
@@ -31,7 +32,8 @@ class LabelConceptsd(LesionTransform):
         for private in ("report", "comment"):
             lesion.pop(private, None)
         labels, corrections = (
-            read_findings(lesion.pop(name, None) or {}, lesion.get("case_id")) for name in ("concepts", "corrections")
+            read_findings(only_entry(lesion.pop(name, None)) or {}, lesion.get("case_id"))
+            for name in ("concepts", "corrections")
         )
         lesion["concept_labels"] = self.bank.encode(kinetics, labels, corrections)
         lesion["concept_corrections"] = self.bank.encode(corrections)

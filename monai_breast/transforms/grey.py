@@ -73,23 +73,29 @@ class PerKey(MapTransform):
         return {**data, **{key: self.transform(data[key]) for key in self.key_iterator(data)}}
 
 
-class SquareBytes(Transform):
-    """Stretch to `size` x `size` as a plain 8-bit tensor, which is small to cache. Boolean masks stay boolean."""
+class StretchedBytes(Transform):
+    """Stretch to `height` x `width` as a plain 8-bit tensor, which is small to cache. Boolean masks stay boolean."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, height: int, width: int) -> None:
+        self.height, self.width = height, width
 
     def __call__(self, img: NdarrayOrTensor) -> torch.Tensor:
-        return torch.from_numpy(np.stack([self._square(plane) for plane in channels(img)]))
+        return torch.from_numpy(np.stack([self._stretched(plane) for plane in channels(img)]))
 
-    def _square(self, plane: np.ndarray) -> np.ndarray:
+    def _stretched(self, plane: np.ndarray) -> np.ndarray:
         if plane.dtype == bool:
-            return cv2.resize(plane.view(np.uint8), (self.size, self.size), interpolation=cv2.INTER_NEAREST_EXACT) > 0
-        return as_bytes(resized(plane, self.size, self.size))
+            size = (self.width, self.height)
+            return cv2.resize(plane.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+        return as_bytes(resized(plane, self.height, self.width))
 
 
-class SquareBytesd(PerKey):
-    """Dictionary wrapper of `SquareBytes`."""
+class StretchedBytesd(PerKey):
+    """Dictionary wrapper of `StretchedBytes`."""
 
+    def __init__(self, keys: KeysCollection, height: int, width: int, allow_missing_keys: bool = False) -> None:
+        super().__init__(keys, StretchedBytes(height, width), allow_missing_keys)
+
+
+class SquareBytesd(StretchedBytesd):
     def __init__(self, keys: KeysCollection, size: int, allow_missing_keys: bool = False) -> None:
-        super().__init__(keys, SquareBytes(size), allow_missing_keys)
+        super().__init__(keys, size, size, allow_missing_keys)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from monai.transforms import MapTransform
 
+from monai_breast.data.case_rows import only_entry
 from monai_breast.data.files import visible_files
 from monai_breast.data.images import Image, read_image
 from monai_breast.data.layouts import parse_view
@@ -32,7 +33,7 @@ class LoadMammogramd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
         for key in self.key_iterator(data):
-            path, row, view, mask = (_only(case.get(name)) for name in (key, "rows", "view", "mask"))
+            path, row, view, mask = (only_entry(case.get(name)) for name in (key, "rows", "view", "mask"))
             where = f"row {row}: " if row else ""
             try:
                 image = _picture(Path(path))
@@ -47,10 +48,6 @@ class LoadMammogramd(MapTransform):
             case[f"{key}_audit"] = audit_facts(list(pixels), image.uids, image.vendor, 1)
             case[f"{key}_doubts"] = _doubts(image)
         return case
-
-
-def _only(cell: Any) -> Any:
-    return cell[0] if isinstance(cell, list) else cell
 
 
 def _picture(path: Path) -> Image:

@@ -71,6 +71,11 @@ def view_of(dataset: pydicom.Dataset) -> str | None:
     return next((_VIEWS[word] for word in words if word in _VIEWS), None)
 
 
+def side_of(dataset: pydicom.Dataset) -> str | None:
+    side = dataset.get("ImageLaterality") or dataset.get("Laterality")
+    return side if side in ("L", "R") else None
+
+
 def open_dicom(path: Path, *, pixels: bool = True) -> pydicom.Dataset | None:
     with path.open("rb") as file:
         start = file.read(132)

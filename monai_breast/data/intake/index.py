@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_breast.data.files import FILE_LIST_ENDING, relative_path, write_csv, write_text
-from monai_breast.data.images.dicom import open_dicom, view_of
+from monai_breast.data.images.dicom import open_dicom, side_of, view_of
 from monai_breast.data.images.dicom_frames import Frame, frame_count
 from monai_breast.data.images.mr_stacks import grouped
 from monai_breast.data.intake.headers import Series, read_export
@@ -69,12 +69,11 @@ def exam_rows(exam: Sequence[Series], tags: dict[str, str] = _TAGS) -> Iterator[
     roles = settle_exam({at: role_of(own[0], exam[at].b_values) for at, own in frames.items()}, frames)
     for at, one in enumerate(exam):
         dataset, role = frames[at][0].dataset, roles[at]
-        side = dataset.get("ImageLaterality") or dataset.get("Laterality")
         yield {column: str(dataset.get(keyword) or "").strip() for column, keyword in tags.items()} | {
             "role": role.name,
             "reason": role.reason,
             "phase": role.phase,
-            "side": side if side in ("L", "R") else "",
+            "side": side_of(dataset) or "",
             "view": view_of(dataset) if dataset.get("Modality") == "MG" else "",
             "second_choice": "yes" * role.second_choice,
             "images": sum(map(len, one.positions.values())),

@@ -51,7 +51,7 @@ class Job:
 
     def score(self, cases: Sequence[Case]) -> list[Prediction]:
         with reusing_memory():
-            return [replace(one, reason=self._unnamed(one.reason)) for one in map(self.predictor, cases)]
+            return [replace(one, reason=self._unnamed(one.reason)) for one in self.predictor.each(cases)]
 
     def _unnamed(self, reason: str) -> str:
         """Files are often named after the patient, and a reason goes into the JSON and the pixels."""
