@@ -1,8 +1,11 @@
 """The one exception that users are meant to read."""
 
+import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_NO_ROOM, _NO_ROOM_SQL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG), ("SQLITE_FULL", "SQLITE_IOERR")
 
 
 class InputError(ValueError):
@@ -29,7 +32,19 @@ def input_error_behind(error: BaseException) -> InputError | None:
 
 def user_fault(error: Exception) -> Exception | None:
     """The error to show without a traceback, if the user can mend it: ours, or the file system's."""
+    if any(map(_lacks_room, _chain(error))):
+        return InputError("The disk is full, or failing. Free some space, and run the same command again.")
     return error if isinstance(error, OSError) else input_error_behind(error)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _lacks_room(error: BaseException) -> bool:
+    return getattr(error, "errno", None) in _NO_ROOM or getattr(error, "sqlite_errorname", "").startswith(_NO_ROOM_SQL)
 
 
 @contextmanager

@@ -57,6 +57,10 @@ class AnnotationFolder:
     def about(self, revision: Path) -> dict[str, Any]:
         return read_json(revision).get("annotation", {})
 
+    def having_boxes(self, case_ids: Collection[str]) -> set[str]:
+        folders = {path.name for path in self.root.glob("boxes/*")}
+        return {case_id for case_id in case_ids if file_name(case_id) in folders}
+
     def count_others(self, case_ids: Collection[str]) -> int:
         """How many other cases have boxes here."""
         return len(set(self.root.glob("boxes/*")) - set(map(self._boxes, case_ids)))

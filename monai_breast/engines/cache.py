@@ -11,8 +11,8 @@ from monai.data import PersistentDataset
 from monai.transforms import RandomizableTrait, Transform
 
 from monai_breast import __version__
-from monai_breast.data.files import replacing
 from monai_breast.data.manifest import Case
+from monai_breast.engines.tensor_files import save_tensors
 from monai_breast.networks.selection import sent
 
 _MEMORY_BYTES = 400_000_000  # of each dataset; the rest is read from the disk in every epoch
@@ -72,6 +72,5 @@ class CachedCases(PersistentDataset):
     def _cached(self, case: Case) -> Path:
         path = self.folder / f"{joblib.hash([__version__, _CONTENT, self.transform_hash, repr(case)], 'sha1')}.pt"
         if not path.is_file():
-            with replacing(path) as partial:
-                torch.save(self._pre_transform(dict(case)), partial)
+            save_tensors(path, self._pre_transform(dict(case)))
         return path

@@ -10,7 +10,7 @@ from ignite.engine import Engine, Events
 from monai.transforms import Randomizable
 from torch import nn
 
-from monai_breast.data.files import replacing
+from monai_breast.engines.tensor_files import save_tensors
 from monai_breast.errors import InputError
 
 
@@ -130,8 +130,7 @@ class ResumePoint:
         engine.add_event_handler(Events.EPOCH_COMPLETED, self.save)
 
     def save(self) -> None:
-        with replacing(self.path) as partial:
-            torch.save({name: part.state_dict() for name, part in self.parts.items()}, partial)
+        save_tensors(self.path, {name: part.state_dict() for name, part in self.parts.items()})
 
     def restore(self) -> None:
         if self.path.is_file():

@@ -76,6 +76,16 @@ class CompactEncoder(nn.Module):
         return _by_view(maps, grey)
 
 
+def _downloaded(name: str) -> str | None:
+    """The hub's cached file. timm would ask the network whether it is the latest."""
+    import timm
+    from huggingface_hub import try_to_load_from_cache
+
+    repository = timm.get_pretrained_cfg_value(name, "hf_hub_id")
+    found = repository and try_to_load_from_cache(repository, "model.safetensors")
+    return found if isinstance(found, str) else None
+
+
 class PretrainedEncoder(nn.Module):
     """A timm network without its last layer.
 
@@ -87,6 +97,7 @@ class PretrainedEncoder(nn.Module):
         dropout: Within `embed`.
         stages: Of an EfficientNet's or MobileNet's seven, to keep only the first. They give finer maps.
         drop_path: With `stages`, the chance that training skips the last block; earlier ones are skipped less.
+        channels: Makes the network's three from a grey view, in place of `ImageNetInput`.
     """
 
     def __init__(
@@ -98,20 +109,22 @@ class PretrainedEncoder(nn.Module):
         dropout: float = 0.0,
         stages: int | None = None,
         drop_path: float = 0.0,
+        channels: nn.Module | None = None,
     ) -> None:
         import timm  # slow to import, and the default encoder does without
 
         super().__init__()
-        self.input, self.frozen_norm = ImageNetInput(), frozen_norm
+        self.input, self.frozen_norm = channels or ImageNetInput(), frozen_norm
         if not timm.is_model(name):
             raise InputError(f"timm has no encoder {name!r}. {suggest(name, timm.list_pretrained())}")
         if weights and Path(weights).is_dir():
             weights = Path(weights, f"{name}.safetensors")
         if weights and not Path(weights).is_file():
             raise InputError(f"encoder_weights: there is no file {weights}.")
-        source = {"file": str(weights)} if weights else None
         rates: dict[str, Any] = {"drop_rate": dropout} | ({"drop_path_rate": drop_path} if stages else {})
         try:
+            file = weights or (pretrained and _downloaded(name))
+            source = {"file": str(file)} if file else None
             body: Any = timm.create_model(name, pretrained, pretrained_cfg_overlay=source, num_classes=0, **rates)
         except Exception as error:  # the hub client's, the file system's or timm's
             raise InputError(

@@ -5,13 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from monai_breast.bundle_paths import bundle_path
 from monai_breast.data.concepts import ConceptBank, group_of
 from monai_breast.data.files import new_folder, read_json, write_csv, write_json
 from monai_breast.data.model_folder import FORMAT_VERSION, ModelFolder
 from monai_breast.data.study_folder import StudyFolder
+from monai_breast.engines.tensor_files import save_tensors
 from monai_breast.errors import InputError, suggest
 from monai_breast.reports.concept_results import concept_statuses
 from monai_breast.reports.model_card import write_model_card
@@ -74,8 +73,7 @@ def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: s
         for member, fold in enumerate(folds)
         for name, tensor in load_weights(study.fold_path(arm, fold) / "model.pt").items()
     }
-    model.weights_path.parent.mkdir()
-    torch.save(weights, model.weights_path)
+    save_tensors(model.weights_path, weights)
 
 
 def _write_bank(model: ModelFolder, bank: ConceptBank, statuses: dict[str, str]) -> None:

@@ -21,6 +21,7 @@ from monai_breast.errors import InputError, input_error_behind
 from monai_breast.networks.ensemble import Inputs, packed
 from monai_breast.serving.lesions import LesionEnsemble, weightiest
 from monai_breast.stats.calibration import Calibration
+from monai_breast.transforms.scope import guarded
 
 
 def load_weights(path: Path) -> dict[str, torch.Tensor]:
@@ -54,7 +55,7 @@ class Predictor:
             self.context = part("exam_context") if "exam_context" in config else None
             self.members = part("network_def")
             self.members.load_state_dict(weights)
-            self.shared_steps, self.member_steps = part("preprocessing"), part("member_preprocessing")
+            self.shared_steps, self.member_steps = guarded(part("preprocessing")), part("member_preprocessing")
             self.collate, self.inferer, self.explain = part("collate"), part("inferer"), part("explain")
             self.prepare_batch: PrepareBatch = part("prepare_batch")
         except (OSError, ValueError, KeyError, RuntimeError, ImportError) as error:

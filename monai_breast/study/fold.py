@@ -12,12 +12,13 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from monai_breast.data.exams import find_exams
-from monai_breast.data.files import read_json, replacing
+from monai_breast.data.files import read_json
 from monai_breast.data.manifest import Case
 from monai_breast.engines.bags import SingleCrops
 from monai_breast.engines.cache import CachedCases
 from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
+from monai_breast.engines.tensor_files import save_tensors
 from monai_breast.errors import InputError
 from monai_breast.stats.exam_context import ExamContext
 from monai_breast.stats.metrics import balanced_threshold
@@ -93,8 +94,7 @@ def train_fold(
 
     if stages:
         stages.fit(score)
-    with replacing(folder / "model.pt") as partial:
-        torch.save({name: tensor.cpu() for name, tensor in network.state_dict().items()}, partial)
+    save_tensors(folder / "model.pt", {name: tensor.cpu() for name, tensor in network.state_dict().items()})
 
     scored = {name: score(name) for name in ("validation", "test", "external") if partitions[name]}
     basis = scored.get(threshold_from) or score(threshold_from)

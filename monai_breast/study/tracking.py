@@ -1,9 +1,12 @@
 """MLflow: one parent run for a study, and a child for each arm and fold. It gets settings and metrics, nothing else."""
 
 import hashlib
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +14,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
-from monai_breast.data.files import read_json, write_json
+from monai_breast.data.files import read_json, replacing, write_json
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.errors import InputError
 
@@ -65,6 +68,19 @@ def flat_metrics(metrics: Mapping[str, Any]) -> dict[str, float | None]:
     }
 
 
+def _own_database(path: Path) -> str:
+    """Its URI. A new one is made aside, since MLflow never recovers from being stopped while it makes its tables."""
+    if not path.exists():
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder, replacing(path) as partial:
+            MlflowClient(_sqlite_uri(fresh := Path(folder, path.name))).search_experiments()
+            shutil.copyfile(fresh, partial)
+    return _sqlite_uri(path)
+
+
+def _sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"
+
+
 class Tracker:
     """Reopens a study's runs by their stored ids when it resumes.
 
@@ -79,7 +95,7 @@ class Tracker:
         self.scope = hashlib.sha256(f"{uri}{record['fingerprint']}".encode()).hexdigest()[:8]
         artifacts = None if uri else (folder.root / "mlruns").as_uri()
         try:
-            self.client = MlflowClient(uri or f"sqlite:///{quote((folder.root / 'mlflow.db').as_posix(), safe='/: ')}")
+            self.client = MlflowClient(uri or _own_database(folder.root / "mlflow.db"))
             self.experiment = our_experiment(self.client, artifacts)
         except MlflowException as error:
             raise InputError(

@@ -26,39 +26,7 @@ from monai_breast.stats.bootstrap import bootstrap
 from monai_breast.transforms.trim import breast_box
 
 METRICS = {"auroc": "AUROC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
-CARD = """## Data
-
-It was trained on 806 recombined images of 261 patients of CDD-CESM, with its radiologists' labels and descriptors
-(Khaled et al. 2021, doi:10.7937/29kw-ae92; 2022, doi:10.1038/s41597-022-01238-0), from The Cancer Imaging Archive (Clark
-et al. 2013, doi:10.1007/s10278-013-9622-7). The data are under CC BY 4.0; keep this credit with the weights. Training
-started from timm's ImageNet weights, under Apache-2.0.
-
-**All images come from one centre**, and are 8-bit copies that a third party stretched to 512 \N{MULTIPLICATION SIGN} 512. The model is
-untested on any other site, on DICOM from a scanner and on screening, and it is not for low-energy images.
-
-## By subgroup, and on other forms of the images
-
-Out of fold, at each fold's own threshold. The rows of one image use a threshold that was chosen on whole exams.
-
-{table}
-
-## Cancer in both breasts
-
-Each malignant breast was paired with every malignant breast of the other patients in its fold. Sensitivity is then
-**{paired}**, against {lone} without any other breast, which can only raise a score.
-
-## Padded copies and originals
-
-The third party also made padded copies of {copies} malignant images. Alone, {padded_calls} of them are called malignant, against
-{stretched_calls} of the stretched ones, and the two probabilities differ by a median of {difference:.3f}. Only one patient's full-size
-originals were at hand, which give {originals}.
-
-## The heat map
-
-Its peak lies in the radiologists' outline in **{pointing}** of those padded images. A random
-point of the breast would do so in {chance:.2f}.
-
-"""
+CARD = Path(__file__).with_suffix(".md").read_text(encoding="utf-8")
 
 
 def shown(cases, name):

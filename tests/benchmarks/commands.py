@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from monai_breast.bundle_paths import bundle_path
 from tests.benchmarks.cohorts import PAPER_CASES, write_cohort
-from tests.servers import COMMAND
+from tests.servers import COMMAND, labelling
 
 
 def timed(name, command, folder):
@@ -24,6 +25,24 @@ def timed(name, command, folder):
     print(
         f"{folder.name} {name}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.1f} GB{failed}",
         flush=True,
+    )
+
+
+def time_label(manifest, folder):
+    """Every lesion has a box already, so each Submit rewrites a manifest of them all."""
+    marks = [("", time.perf_counter())]
+    with labelling(manifest, "-o", folder / "label") as client:
+        marks.append(("start", time.perf_counter()))
+        client.info()
+        marks.append(("info", time.perf_counter()))
+        case_id = client.next_sample("random", {})["id"]
+        marks.append(("next", time.perf_counter()))
+        box, _ = client.infer("lesion_box", case_id, {"propose_again": True})
+        marks.append(("propose", time.perf_counter()))
+        client.save_label(case_id, box)
+        marks.append(("submit", time.perf_counter()))
+    print(
+        folder.name, "label:", ", ".join(f"{name} {end - start:.2f} s" for (_, start), (name, end) in pairwise(marks))
     )
 
 
@@ -46,9 +65,12 @@ def main(root, scale, bundle, *names):
         "predict": [*COMMAND, "predict", "export", manifest, "-o", "predict"],
         "register": [*COMMAND, "register", "export", "--name", bundle],
     }
-    for name in names or commands:
+    for name in names or [*commands, *["label"] * (bundle == "cbm")]:
         shutil.rmtree(folder / name, ignore_errors=True)
-        timed(name, commands[name], folder)
+        if name == "label":
+            time_label(manifest, folder)
+        else:
+            timed(name, commands[name], folder)
 
 
 if __name__ == "__main__":

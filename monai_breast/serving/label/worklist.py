@@ -49,7 +49,8 @@ class Worklist:
         # Sheets and ids are often sorted by label.
         self.cases = {case["case_id"]: case for case in random.sample(manifest.cases, len(manifest.cases))}
         self.scratch, self.offered = self.folder.root / ".scratch", Counter[str]()
-        self.moved = {name for name in self.cases if self._drawn_elsewhere(name)}
+        self._drawn = self.folder.having_boxes(self.cases)
+        self.moved = set(filter(self._drawn_elsewhere, self._drawn))
         self.enhancement = lru_cache(2)(self._enhancement)
 
     def case(self, case_id: Any) -> Case:
@@ -123,6 +124,7 @@ class Worklist:
             )
         LoadBoxd()(LoadSequencesd(())(case) | {"box": box})
         self.folder.add(case_id, box, annotator, scan_marks(case))
+        self._drawn.add(case_id)
         self.moved.discard(case_id)
         self.write_manifest()
 
@@ -144,7 +146,7 @@ class Worklist:
         self.folder.write_manifest(path or self.folder.manifest_path, cases, self.cells)
 
     def _revisions(self, case_id: str) -> list[Path]:
-        return [] if case_id in self.moved else self.folder.revisions(case_id)
+        return self.folder.revisions(case_id) if case_id in self._drawn and case_id not in self.moved else []
 
     def _drawn_elsewhere(self, case_id: str) -> bool:
         revisions = self.folder.revisions(case_id)
