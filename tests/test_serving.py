@@ -83,8 +83,9 @@ def test_the_models_own_config_runs_offline_from_another_directory(exported, tmp
     _, direct = predict(model, tmp_path / "direct", *some_images(manifest))
     for route in ("predictions", "template"):
         np.testing.assert_allclose(pd.read_csv(tmp_path / route / "predictions.csv")["score"], direct["score"], 1e-5)
-    with pytest.raises(SystemExit, match="Give --model"):
-        monai.bundle.run(**settings)
+    if bundle != "cem":  # which ships a model
+        with pytest.raises(SystemExit, match="Give --model"):
+            monai.bundle.run(**settings)
     with pytest.raises(SystemExit, match="Did you mean 'model'"):
         monai.bundle.run(modle=str(model), **settings)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from monai_breast.data.labels import abnormality
 from monai_breast.data.layouts import Layout
 
 Case = dict[str, Any]
@@ -93,10 +94,12 @@ def patient_conflicts(rows: list[dict[str, Any]], layout: Layout) -> list[tuple[
 def make_case(case_id: str, bag: list[dict[str, Any]], layout: Layout, problems: Mapping[int, list[str]]) -> Case:
     own = [line for row in bag for line in problems.get(row["row"], ())]
     cells = {name: [row.get(name) for row in bag] for name in (*layout.paths, *layout.options)}
+    word, label = bag[0]["text"].get("label", ""), bag[0].get("label")
     return {
         "case_id": case_id,
         **{name: bag[0].get(name) for name in ("patient_id", "label", "external")},
         "rows": [row["row"] for row in bag],
         **({name: entries[0] for name, entries in cells.items()} if layout.case == "lesion" else cells),
+        **({"abnormal": abnormality(word, label)} if layout.case == "image" else {}),
         **({"problems": own, "unreadable": any(row.get("unreadable") for row in bag)} if own else {}),
     }

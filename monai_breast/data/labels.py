@@ -20,6 +20,11 @@ def birads_category(cell: str) -> str:
     return max(digits) if digits and set(digits) <= set("0123456") else ""
 
 
+def abnormality(word: str, label: int | None) -> int:
+    """1 for any lesion, 0 for a normal image, and -1 where a non-malignant label's word does not say which."""
+    return 1 if label == 1 else {"benign": 1, "normal": 0}.get(plain_name(word), -1)
+
+
 def _key(word: object) -> str:
     text = str(word).strip().removesuffix(".")
     # Signs and decimals tell labels apart ("+", "-1", "0.1"), so only words lose their punctuation.

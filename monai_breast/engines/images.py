@@ -10,11 +10,11 @@ from torch.utils.data import Sampler
 from monai_breast.data.manifest import Case
 from monai_breast.networks.selection import sent
 
+_TARGETS = ("label", "abnormal", "concept_labels")
+
 
 def collate_images(cases: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
-    targets = {
-        key: torch.tensor([case[key] for case in cases]) for key in ("label", "concept_labels") if key in cases[0]
-    }
+    targets = {key: torch.tensor([case[key] for case in cases]) for key in _TARGETS if key in cases[0]}
     return {"image": torch.stack([case["image"] for case in cases])} | targets
 
 

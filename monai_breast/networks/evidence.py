@@ -45,12 +45,12 @@ class EvidenceNet(nn.Module):
         self.hidden = nn.Sequential(
             nn.Conv2d(encoder.features, width, 1, bias=False), nn.BatchNorm2d(width), nn.SiLU(), nn.Dropout2d(dropout)
         )
-        self.head = nn.Conv2d(width, 1 + concepts, 1)
+        self.head = nn.Conv2d(width, 2 + concepts, 1)
         self.bottleneck = Bottleneck(concepts, ConceptBank(**bank))
         self.register_buffer("staged", torch.tensor(False))
 
     def evidence(self, images: torch.Tensor) -> torch.Tensor:
-        """Logits of shape (n, 1 + concepts, rows, columns). The first channel is for malignancy."""
+        """Logits of shape (n, 2 + concepts, rows, columns). The first two channels are for malignancy and for any lesion."""
         hidden = self.hidden(self.encoder(images).squeeze(1)).float()
         with torch.autocast(images.device.type, enabled=False):  # bfloat16 logits would tie
             return self.head(hidden)
@@ -58,7 +58,8 @@ class EvidenceNet(nn.Module):
     def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
         places = self.evidence(images).flatten(2)
         pooled = places.logsumexp(dim=2) - math.log(places.shape[2])
-        output = {"logits": pooled[:, 0], "features": pooled[:, 1:], "probability": pooled[:, 0].sigmoid()}
+        output = {"logits": pooled[:, 0], "lesion_logits": pooled[:, 1], "features": pooled[:, 2:]}
+        output["probability"] = output["logits"].sigmoid()
         if self.training or self.readout != "concepts":
             return output
         with torch.autocast(images.device.type, enabled=False):
@@ -68,13 +69,20 @@ class EvidenceNet(nn.Module):
 
 
 class EvidenceLoss(nn.Module):
-    """The label's cross-entropy, plus `concept_weight` times that of the concepts that are known."""
+    """The label's cross-entropy; plus, weighted and where they are known, those of `abnormal` and of the concepts."""
 
-    def __init__(self, network: EvidenceNet, concept_weight: float = 0.3) -> None:
+    def __init__(self, network: EvidenceNet, concept_weight: float = 0.3, lesion_weight: float = 0.5) -> None:
         super().__init__()
-        self.concept_loss, self.concept_weight = network.bottleneck.choices.loss, concept_weight
+        self.concept_loss = network.bottleneck.choices.loss
+        self.concept_weight, self.lesion_weight = concept_weight, lesion_weight
 
     def forward(self, output: Mapping[str, torch.Tensor], target: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        label = target["label"] * (1 - _LABEL_SMOOTHING) + _LABEL_SMOOTHING / 2
-        loss = functional.binary_cross_entropy_with_logits(output["logits"], label)
-        return loss + self.concept_weight * self.concept_loss(output["features"], target["concept_labels"]).mean()
+        lesion = _smoothed_loss(output["lesion_logits"], target["abnormal"]) * (target["abnormal"] != UNKNOWN)
+        concepts = self.concept_loss(output["features"], target["concept_labels"])
+        malignancy = _smoothed_loss(output["logits"], target["label"])
+        return (malignancy + self.lesion_weight * lesion + self.concept_weight * concepts).mean()
+
+
+def _smoothed_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    smoothed = labels * (1 - _LABEL_SMOOTHING) + _LABEL_SMOOTHING / 2
+    return functional.binary_cross_entropy_with_logits(logits, smoothed, reduction="none")

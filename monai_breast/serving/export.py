@@ -61,6 +61,7 @@ def _write(model: ModelFolder, study: StudyFolder, results: StudyResults, arm: s
     shutil.copyfile(templates / "logging.conf", model.logging_path)
 
     marks = "".join(f" ({mark})" for mark in record["marks"])
+    metadata["task"] = record["title"]
     metadata["description"] = f"An ensemble of {len(folds)} networks from arm {arm} of a study{marks}."
     metadata["data_source"] = "Generated phantoms" if synthetic else "The study's own cohort"
     write_json(model.metadata_path, metadata | {"model": record})

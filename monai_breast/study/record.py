@@ -23,7 +23,7 @@ from monai_breast.study.settings import declared_settings, walk
 # These change no result, or do so only through the cases and splits, which are fingerprinted themselves.
 _INCIDENTAL = {"_meta_", "bundle_root", "dataset_dir", "device", "num_workers", "output_dir", "tracking_uri", "fold"}
 _INCIDENTAL |= {"manifest", "splits", "columns", "labels", "covariates", "external_cohorts", "cache_dir", "only_arms"}
-_INCIDENTAL |= {"concept_sheet", "corrections", "exclusions", "prevalence", "cluster"}
+_INCIDENTAL |= {"concept_sheet", "corrections", "exclusions", "prevalence", "cluster", "title", "report_context"}
 _LIBRARIES = ("monai", "torch", "pytorch-ignite", "timm", "numpy", "scikit-learn", "pydicom")
 
 
@@ -38,8 +38,8 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
     return {
         "format_version": FORMAT_VERSION,
         "bundle": meta["name"],
-        "title": meta["task"],
-        "context": meta.get("report_context", ""),
+        "title": arms[0].config.get("title", meta["task"]),
+        "context": arms[0].config.get("report_context", meta.get("report_context", "")),
         "marks": [mark for mark, applies in marks.items() if applies],
         "seed": settings["seed"],
         "arms": {arm.name: _shown_settings(arm, cohort.synthetic) for arm in arms},

@@ -15,6 +15,7 @@ from monai_breast.errors import InputError, refuse_all, suggest
 
 _ENTRY_POINTS = {"_meta_", "imports", "initialize", "finalize", "run", "fit", "arms", "preflight", "train_fold"}
 _ENTRY_POINTS |= {"bundle_root", "dataset_dir"}  # which MONAI's own tools look for
+_ENTRY_POINTS |= {"title", "report_context"}  # in place of the metadata's
 _GROUPS = ("train", "validate", "fitted")
 _WORDS = {"true": True, "false": False, "null": None}
 

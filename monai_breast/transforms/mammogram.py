@@ -1,13 +1,14 @@
-"""From a case's files to its mammogram."""
+"""From a case's files to its mammogram, or another single picture."""
 
 import hashlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
 from monai_breast.data.case_rows import only_entry
@@ -19,16 +20,23 @@ from monai_breast.transforms.audit_facts import audit_facts
 from monai_breast.transforms.breast_mask import MAY_BE_NEGATIVE
 from monai_breast.transforms.grey import as_bytes
 
-_MODALITIES = (None, "", "MG", "OT", "SC", "CR", "DX")  # scanned films and screen captures come under the last four
+_ANY_PICTURE = (None, "", "OT", "SC")  # screen captures come under the last two
 _LEAST_SIDE = 64
 
 
-class LoadMammogramd(MapTransform):
+class LoadPictured(MapTransform):
     """Replace a path with what a viewer shows: a tensor of shape (1, rows, columns), 8-bit or from 0 to 1.
 
     It adds `KEY_doubts`, `KEY_view` from the case's `view` or else the header, and `KEY_mask` if the case names a
     `mask` file. Like the path, those two may be lists of one, as a manifest gives them.
+
+    Args:
+        modalities: DICOM's words for those that it takes.
     """
+
+    def __init__(self, keys: KeysCollection, modalities: Sequence[str], allow_missing_keys: bool = False) -> None:
+        super().__init__(keys, allow_missing_keys)
+        self.modalities = modalities
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
@@ -37,7 +45,7 @@ class LoadMammogramd(MapTransform):
             where = f"row {row}: " if row else ""
             try:
                 image = _picture(Path(path))
-                pixels, view = _grey_levels(image), parse_view(view or "") or image.view
+                pixels, view = _grey_levels(image, self.modalities), parse_view(view or "") or image.view
                 if mask:
                     case[f"{key}_mask"] = torch.from_numpy(_own_mask(Path(mask), pixels.shape))
             except InputError as error:
@@ -50,6 +58,11 @@ class LoadMammogramd(MapTransform):
         return case
 
 
+class LoadMammogramd(LoadPictured):
+    def __init__(self, keys: KeysCollection, allow_missing_keys: bool = False) -> None:
+        super().__init__(keys, ("MG", "CR", "DX"), allow_missing_keys)  # scanned films come under the last two
+
+
 def _picture(path: Path) -> Image:
     if path.is_dir() and len(list(islice(visible_files(path), 2))) > 1:
         raise InputError(f"{path.name} is a folder of several files. Give one file a row.")
@@ -59,10 +72,10 @@ def _picture(path: Path) -> Image:
     return image
 
 
-def _grey_levels(image: Image) -> np.ndarray:
+def _grey_levels(image: Image, modalities: Sequence[str]) -> np.ndarray:
     name, pixels = image.files[0].name, image.pixels
-    if image.modality not in _MODALITIES:
-        raise InputError(f"{name} has modality {image.modality}, and is no mammogram.")
+    if image.modality not in (*modalities, *_ANY_PICTURE):
+        raise InputError(f"{name} has modality {image.modality}, not {modalities[0]}.")
     if min(pixels.shape[1:]) < _LEAST_SIDE:
         raise InputError(f"{name} is under {_LEAST_SIDE} pixels wide or high. Give the image, not its thumbnail.")
     low, high = pixels.min(), pixels.max()
