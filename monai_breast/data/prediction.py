@@ -1,7 +1,8 @@
 """What a model says about one case."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -91,6 +92,10 @@ class Prediction:
     @classmethod
     def refused(cls, problems: Iterable[str]) -> "Prediction":
         return cls(reason=" ".join(problems))
+
+    def without_rows(self) -> "Prediction":
+        """For a case that comes from no sheet. The readers name a case by its row."""
+        return replace(self, reason=re.sub(r"\brow \d+: ", "", self.reason))
 
     @property
     def status(self) -> str:

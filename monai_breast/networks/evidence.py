@@ -50,7 +50,7 @@ class EvidenceNet(nn.Module):
         self.register_buffer("staged", torch.tensor(False))
 
     def evidence(self, images: torch.Tensor) -> torch.Tensor:
-        """Logits of shape (n, 2 + concepts, rows, columns). The first two channels are for malignancy and for any lesion."""
+        """Logits of shape (n, 2 + concepts, rows, columns). The first two are for malignancy and for any lesion."""
         hidden = self.hidden(self.encoder(images).squeeze(1)).float()
         with torch.autocast(images.device.type, enabled=False):  # bfloat16 logits would tie
             return self.head(hidden)

@@ -3,9 +3,7 @@
 import hashlib
 import logging
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,8 +64,7 @@ def predict(
     reporter = LesionReporter(predictor.record, lesions.bank, marks, chosen, narrate) if lesions else None
     with reusing_memory():
         predictions: Iterator[Prediction] = progress(predictor.each(cases), len(cases))
-        if not from_sheet:  # the readers name a case by its row
-            predictions = (replace(one, reason=re.sub(r"^row \d+: ", "", one.reason)) for one in predictions)
+        predictions = predictions if from_sheet else map(Prediction.without_rows, predictions)
         refused = write_predictions(output, cases, predictions, predictor.record, marks, reporter)
     if len(refused) == len(cases):
         write_text(marker, _NO_SCORES)

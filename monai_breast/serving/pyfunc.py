@@ -1,6 +1,5 @@
 """An exported model as an MLflow pyfunc: a manifest's rows in, and for each row its case's prediction."""
 
-import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -50,10 +49,8 @@ class RegisteredModel:
         marks, rows = self.predictor.marks(synthetic=manifest.synthetic), dict[int, Any]()
         with reusing_memory():
             for case, one in zip(manifest.cases, self.predictor.each(manifest.cases, explain=False), strict=True):
-                row = prediction_row(case["case_id"], one, marks)
-                row["reason"] = re.sub(r"\brow \d+: ", "", row["reason"]).replace(
-                    "manifest's folder", "working directory"
-                )
+                row = prediction_row(case["case_id"], one.without_rows(), marks)
+                row["reason"] = row["reason"].replace("manifest's folder", "working directory")
                 rows |= dict.fromkeys(case["rows"], row)
         table = pd.DataFrame([rows[number] for number in sorted(rows)], index=model_input.index)
         return table.astype({"probability": "Float64", "score": "Float64", "call": "Int64"})

@@ -51,7 +51,7 @@ class Job:
 
     def score(self, cases: Sequence[Case]) -> list[Prediction]:
         with reusing_memory():
-            return [replace(one, reason=self._unnamed(one.reason)) for one in self.predictor.each(cases)]
+            return [replace(one, reason=self._unnamed(one.without_rows().reason)) for one in self.predictor.each(cases)]
 
     def _unnamed(self, reason: str) -> str:
         """Files are often named after the patient, and a reason goes into the JSON and the pixels."""
@@ -60,7 +60,7 @@ class Job:
             if name in reason:
                 called = "a markups file" if name.lower().endswith(".json") else "a file"
                 reason = re.sub(rf"(?<!\S){re.escape(name)}(?![\w-])", called, reason)
-        return re.sub(rf"(\d+){re.escape(FILE_LIST_ENDING)}", r"series \1", reason.removeprefix("row 1: "))
+        return re.sub(rf"(\d+){re.escape(FILE_LIST_ENDING)}", r"series \1", reason)
 
     def write(self, output: Path, exam: Exam, cases: Sequence[Case], predictions: Sequence[Prediction]) -> str:
         """Returns a line for each case. The JSON is written last."""
