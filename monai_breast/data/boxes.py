@@ -118,7 +118,10 @@ def _roi_box(roi: Mapping[str, Any]) -> Box:
     axes = np.diag(signs) @ np.reshape(roi.get("orientation", np.eye(3)), (3, 3))
     if not np.allclose(axes.T @ axes, np.eye(3), atol=0.01):
         raise InputError("its ROI is skewed or scaled. Draw it again, without a transform.")
-    return Box(np.multiply(signs, roi["center"], dtype=float), np.reshape(roi["size"], 3).astype(float), axes)
+    centre, size = (np.reshape(roi[name], 3).astype(float) for name in ("center", "size"))
+    if not (np.isfinite([centre, size]).all() and (size > 0).all()):
+        raise InputError("its ROI's centre or size is not three real lengths. Draw it again.")
+    return Box(signs * centre, size, axes)
 
 
 def as_markups(box: Box, name: str) -> dict[str, Any]:

@@ -6,12 +6,17 @@ import numpy as np
 from PIL import Image as pillow
 from PIL import ImageOps
 
-from monai_breast.data.images.image import Image, check_size
+from monai_breast.data.images.image import MAX_SLICE_PIXELS, Image, check_size
+from monai_breast.errors import InputError
 
 
 def read_picture(path: Path) -> Image:
     """Read as a viewer shows it, in grey levels from 0 to 255. Deeper pictures keep their precision as fractions."""
-    with pillow.open(path, formats=("PNG", "JPEG")) as opened:
+    try:
+        opened = pillow.open(path, formats=("PNG", "JPEG"))
+    except pillow.DecompressionBombError as error:
+        raise InputError(f"it is over the limit of {MAX_SLICE_PIXELS:,} pixels.") from error
+    with opened:
         check_size(1, opened.height, opened.width)
         opened.draft("L", None)  # a JPEG then decodes only its brightness
         picture = ImageOps.exif_transpose(opened)
