@@ -31,8 +31,10 @@ def test_the_test_result_is_the_ensembles_at_the_pooled_youden_threshold(cem_stu
     assert reported["auprc"]["value"] == pytest.approx(average_precision_score(test["label"], test["probability"]))
 
     threshold = StudyResults(StudyFolder(cem_study)).ensemble_threshold("cem")
-    false, true, _ = roc_curve(validation["label"], validation["probability"])
-    called = (validation["probability"] >= threshold).groupby(validation["label"]).mean()
+    validation = pd.DataFrame(row for fold in (0, 1) for row in result(cem_study, fold, "cem")["predictions"])
+    validation = validation.query("partition == 'validation'")
+    false, true, _ = roc_curve(validation["label"], validation["probability_one_breast"])
+    called = (validation["probability_one_breast"] >= threshold).groupby(validation["label"]).mean()
     assert called[1] - called[0] == pytest.approx((true - false).max())
     assert reported["accuracy"]["value"] == pytest.approx(((test["probability"] >= threshold) == test["label"]).mean())
 

@@ -13,6 +13,7 @@ from monai_breast.reports.case_facts import above_chance, read_context, shortcut
 from monai_breast.stats.bootstrap import Estimate, bootstrap, point_metrics
 from monai_breast.stats.calibration import Calibration, fit_calibration
 from monai_breast.stats.comparisons import DeLong, delong
+from monai_breast.stats.exam_context import threshold_source
 from monai_breast.stats.metrics import balanced_threshold
 
 
@@ -61,7 +62,7 @@ class StudyResults:
         """For the folds' mean probability: Youden's on a hold-out study's validation cases, else the folds' mean."""
         if self.protocol == "holdout":
             pooled = self.stored(arm, "validation")
-            return balanced_threshold(pooled["label"].to_numpy(), pooled[readout].to_numpy())
+            return balanced_threshold(pooled["label"].to_numpy(), pooled[threshold_source(readout, pooled)].to_numpy())
         return fmean(result["thresholds"][readout] for result in self.folds[arm].values())
 
     def calibration(self, arm: str, fold: str | None = None) -> Calibration:

@@ -1,12 +1,19 @@
 """Reading a mammogram beside its breast's other view, and beside the other breast."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
 from monai_breast.stats.calibration import score_logit
+
+ONE_BREAST = "probability_one_breast"
+
+
+def threshold_source(readout: str, readouts: Container[str]) -> str:
+    """The read-out to choose its threshold on. Raised scores would raise it, and so hide cancer in both breasts."""
+    return ONE_BREAST if readout == "probability" and ONE_BREAST in readouts else readout
 
 
 @dataclass(frozen=True)

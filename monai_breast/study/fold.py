@@ -1,6 +1,7 @@
 """Training one fold, and scoring the cases that it did not train on."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from monai_breast.engines.handlers import KeepBest, ResumePoint
 from monai_breast.engines.scores import CaseScores
 from monai_breast.engines.tensor_files import save_tensors
 from monai_breast.errors import InputError
-from monai_breast.stats.exam_context import ExamContext
+from monai_breast.stats.exam_context import ONE_BREAST, ExamContext, threshold_source
 from monai_breast.stats.metrics import balanced_threshold
 from monai_breast.study.monitor import FoldMonitor
 from monai_breast.study.threads import in_threads
@@ -62,7 +63,7 @@ def train_fold(
         threshold_from: `validation` or `train`.
         explain: Draws figures of held-out cases, given their dataset and scores.
         stages: Such as `ConceptStages`: what is fitted once the trainer has finished.
-        context: Reads the mammograms of an exam together. The network's own score becomes the read-out `one_image`.
+        context: Reads the mammograms of an exam together. It adds the read-outs `one_breast` and `one_image`.
         twin: The finished fold of an arm that trained exactly as this one would, to take the weights from.
     """
     if threshold_from not in ("validation", "train"):
@@ -100,7 +101,7 @@ def train_fold(
     basis = scored.get(threshold_from) or score(threshold_from)
     learned = {"stages": stages.record(scored | {threshold_from: basis}, folder)} if stages else {}
     readouts = [name for name in basis if name.startswith("probability")]
-    thresholds = {name: balanced_threshold(basis["label"], basis[name]) for name in readouts}
+    thresholds = {name: balanced_threshold(basis["label"], basis[threshold_source(name, basis)]) for name in readouts}
     held_out = "test" if partitions["test"] else "validation"
     dataset = make_dataset(data=partitions[held_out])
     return {
@@ -121,10 +122,12 @@ def train_fold(
 
 
 def _in_context(alone: dict[str, np.ndarray], cases: Sequence[Case], context: ExamContext) -> dict[str, np.ndarray]:
-    together = alone["probability"].astype(float)
+    readouts = {"probability": context, ONE_BREAST: replace(context, other_breast=0)}
+    scored = {name: alone["probability"].astype(float) for name in readouts}
     for exam in find_exams(cases):
-        together[list(exam)] = context(together[list(exam)], exam)
-    return alone | {"probability": together, "probability_one_image": alone["probability"]}
+        for name, read in readouts.items():
+            scored[name][list(exam)] = read(alone["probability"][list(exam)], exam)
+    return alone | scored | {"probability_one_image": alone["probability"]}
 
 
 def _keep_on_gpu(engine: Any) -> None:

@@ -30,7 +30,7 @@ CARD = Path(__file__).with_suffix(".md").read_text(encoding="utf-8")
 
 
 def shown(cases, name):
-    return " ".join(estimate_cell(bootstrap(cases)[name]))
+    return " ".join(estimate_cell(bootstrap(cases, seed=0)[name]))
 
 
 def table(groups):
