@@ -12,6 +12,8 @@ from monai_breast.networks.classifier import ImageClassifier
 from monai_breast.networks.evidence import EvidenceNet
 from monai_breast.reports.explain import Explain
 
+_HALF_HEAT = 3.0  # the local logit at which a twentieth of the image gives it even odds
+
 
 def grad_cam(network: Any, image: torch.Tensor) -> np.ndarray:
     """Evidence for malignancy in an image of shape (1, height, width), at its size and scaled to at most 1."""
@@ -28,11 +30,11 @@ def grad_cam(network: Any, image: torch.Tensor) -> np.ndarray:
 
 @torch.no_grad()
 def evidence_map(network: Any, image: torch.Tensor) -> np.ndarray:
-    """For an `EvidenceNet`, each place's score at the image's size, from the mean logits of its four mirror images."""
+    """For an `EvidenceNet`, each place's evidence at the image's size, from the mean logits of its four mirror images."""
     flips: list[list[int]] = [[], [-1], [-2], [-2, -1]]
     maps = network.eval().evidence(torch.stack([image.flip(axes) for axes in flips]))[:, :1]
     logits = torch.stack([own.flip(axes) for own, axes in zip(maps, flips, strict=True)]).mean(dim=0, keepdim=True)
-    return functional.interpolate(logits, image.shape[1:], mode="bicubic")[0, 0].sigmoid().cpu().numpy()
+    return functional.interpolate(logits, image.shape[1:], mode="bicubic")[0, 0].sub(_HALF_HEAT).sigmoid().cpu().numpy()
 
 
 class ExplainImages(Explain):
@@ -47,7 +49,7 @@ class ExplainImages(Explain):
         self.network, self.synthetic = network, synthetic
         if isinstance(network, EvidenceNet):
             self.method = "Evidence"
-            self.about = "Evidence is the network's own score for each place, on one scale for all images."
+            self.about = "Evidence follows the network's own score for each place, on one scale for all images."
 
     def heat(self, case: Mapping[str, Any]) -> np.ndarray:
         image = case["image"].to(next(self.network.parameters()).device) / 255

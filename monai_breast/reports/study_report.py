@@ -56,6 +56,7 @@ def write_report(folder: StudyFolder, prevalence: float | None = None) -> StudyR
         cohort=_cohort_table(results.record["cohort"]),
         clinical=clinical_sections(folder, results, prevalence or results.record.get("prevalence")),
         protocol=results.protocol,
+        chose_checkpoints=any(own.get("checkpoint") != "last" for own in results.record["arms"].values()),
         scored=cases[results.arms[0]],
         replicates=f"{REPLICATES:,}",
         headlines=[(results.headline(arm), results.verdicts[arm]) for arm in results.arms],
