@@ -1,4 +1,5 @@
 import shutil
+from itertools import product
 
 import cv2
 import numpy as np
@@ -14,9 +15,11 @@ from monai_breast.data.exams import find_exams
 from monai_breast.data.findings import parse_findings
 from monai_breast.data.manifest import image_cases, read_manifest
 from monai_breast.data.paired_cohort import paired_cohort
+from monai_breast.serving.predictor import Predictor
 from monai_breast.stats.exam_context import ExamContext
 from monai_breast.transforms.trim import breast_box
 from tests.dicom_files import dataset, save
+from tests.exports import CEM_HABITS
 from tests.studies import load, predictions, result, run_small_cem
 
 SCORES = st.floats(0.001, 0.999)
@@ -34,6 +37,7 @@ def exams_of(folder, names):
     [
         ["P1_L_CM_CC.jpg", "P1_L_CM_MLO .jpg", "P1_R_CM_CC.jpg"],
         ["a LCC.png", "a LMLO.png", "a RCC.png"],
+        ["P1LCC.png", "P1LMLO.png", "P1RCC.png"],
         ["7-cc-left.png", "7-MLO-LEFT.png", "7-cc-right.png"],
     ],
 )
@@ -63,6 +67,29 @@ def test_headers_and_the_exam_column_keep_visits_apart(tmp_path):
     assert exams_of(tmp_path, ["a", "b", "c"]) == [{"a": "L", "b": "R"}, {"c": "R"}]
     (tmp_path / "m.csv").write_text("patient_id,image,exam\n1,a,2019\n1,b,2021\n1,c,2019\n")
     assert find_exams(read_manifest(tmp_path / "m.csv", "cem", labelled=False).cases) == [{0: "L", 2: "R"}, {1: "R"}]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [["P2_L_CC.png,,baseline", "P5_L_MLO.png,,baseline"], ["2019/P2_L_CC.png,P2,", "2023/P2_R_CC.png,P2,"]],
+    ids=["two patients", "two years"],
+)
+def test_a_manifest_joins_neither_patients_nor_years(rows, tmp_path):
+    for row in rows:
+        (path := tmp_path / row.partition(",")[0]).parent.mkdir(exist_ok=True)
+        path.touch()
+    (tmp_path / "m.csv").write_text("\n".join(["image,patient_id,exam", *rows]))
+    assert list(map(list, find_exams(read_manifest(tmp_path / "m.csv", "cem", labelled=False).cases))) == [[0], [1]]
+
+
+@pytest.mark.parametrize("vendor", CEM_HABITS)
+def test_low_energy_images_are_refused_and_leave_the_exam_whole(vendor, cem_manifest, tmp_path):
+    pixels, cases = cv2.imread(str(min(cem_manifest.parent.glob("*.png"))), 0), []
+    for side, tags in product("LR", CEM_HABITS[vendor]):
+        one = dataset(pixels, Modality="MG", ImageLaterality=side, ViewPosition="CC", StudyInstanceUID="1.2", **tags)
+        cases.append({"image": str(save(one, tmp_path / str(len(cases))))})
+    answers = [(one.status, one.read_with) for one in Predictor("cem").each(cases, explain=False)]
+    assert answers == [("cannot assess", ""), ("ok", "the other breast")] * 2
 
 
 def test_a_breast_has_its_views_mean_logit_plus_half_of_how_quiet_the_other_is():

@@ -18,7 +18,9 @@ from monai_breast.cli import main
 from monai_breast.data.boxes import Box, as_markups
 from monai_breast.data.manifest import read_manifest
 from monai_breast.data.model_folder import ModelFolder
+from monai_breast.serving.model_source import shipped_model
 from monai_breast.serving.predictor import Predictor
+from monai_breast.serving.pyfunc import RegisteredModel
 from tests.dicom_files import dataset, save
 from tests.servers import labelling
 from tests.studies import load, predictions, small
@@ -64,9 +66,11 @@ def run(*arguments):
 def test_a_real_input_gets_one_probability_on_every_route(request, bundle, tmp_path, monkeypatch):
     phantoms, study, model = small(request, bundle)
     predictor, cases = Predictor(model, "cpu"), {one["case_id"]: one for one in read_manifest(phantoms, bundle).cases}
-    for row in predictions(study).query("partition == 'test'").itertuples():
-        scores = predictor(cases[row.case_id], explain=False).member_scores
-        assert scores[int(row.fold)] == pytest.approx(row.probability, abs=1e-5)
+    tested = predictions(study).query("partition == 'test'")
+    names = tested["case_id"].unique()
+    scored = dict(zip(names, predictor.each([cases[name] for name in names], explain=False), strict=True))
+    for row in tested.itertuples():
+        assert scored[row.case_id].member_scores[int(row.fold)] == pytest.approx(row.probability, abs=1e-5)
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/registry.db")
@@ -135,3 +139,17 @@ def test_a_model_whose_members_are_a_plain_list_still_opens(model, manifest, tmp
     (tmp_path / "configs/inference.json").write_text(json.dumps(config))
     case = read_manifest(manifest, "baa_mil").cases[0]
     assert Predictor(tmp_path)(case, explain=False).probability == Predictor(model)(case, explain=False).probability > 0
+
+
+def test_an_exam_is_read_together_on_every_route(cem_manifest, tmp_path):
+    tags = {"Modality": "MG", "ImageType": ["DERIVED", "PRIMARY", "", "RECOMBINED"], "StudyInstanceUID": "1.2"}
+    for at, path in enumerate(sorted(cem_manifest.parent.glob("*001_*"))):
+        side, view = path.stem.split("_")[1:]
+        save(dataset(cv2.imread(str(path), 0), ImageLaterality=side, ViewPosition=view, **tags), tmp_path / f"in/{at}")
+    run("predict", "cem", tmp_path / "in", "-o", tmp_path / "folder")
+    run("deploy", "run", "cem", tmp_path / "in", "-o", tmp_path / "deploy")
+    expected = pd.read_csv(tmp_path / "folder/predictions.csv")["probability"].tolist()
+    assert expected[0] == expected[1] != expected[2] == expected[3]
+    deployed = [case["probability"] for case in load(tmp_path / "deploy/result.json")["cases"]]
+    served = RegisteredModel(shipped_model()).predict(pd.DataFrame({"image": map(str, sorted(tmp_path.glob("in/*")))}))
+    assert [*deployed, *served["probability"]] == pytest.approx(2 * expected, abs=1e-5)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import monai.bundle
 import numpy as np
 import pandas as pd
@@ -46,6 +47,16 @@ def test_originals_and_padded_copies_score_as_the_stretched_ones(real_data):
         ]
     )
     assert np.ptp(scores, axis=1).mean() < 0.05 and np.ptp(scores[:2], axis=1).max() < 0.15
+
+
+def test_grey_air_and_a_frame_change_little(real_data, tmp_path):
+    predictor, scores = Predictor("cem"), []
+    for path in sorted(real_data.glob("cem/cdd_cesm/malignant_padded_512/images/*"))[::40]:
+        pixels = np.pad(cv2.imread(str(path), 0), 40)
+        for changed in (pixels, np.maximum(pixels, 14), np.pad(pixels, 3, constant_values=255)):
+            cv2.imwrite(str(tmp_path / "a.png"), changed)
+            scores.append(predictor({"image": str(tmp_path / "a.png")}, explain=False).probability)
+    assert np.ptp(np.reshape(scores, (-1, 3)), axis=1).mean() < 0.08
 
 
 def test_the_bundles_inference_uses_it_and_a_folder_of_its_name_is_ambiguous(

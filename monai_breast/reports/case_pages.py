@@ -50,6 +50,7 @@ def write_predictions(
             write_page(
                 folder / page, "case.html", id=case["case_id"], one=one, picture=picture, model=model, marks=marks
             )
+        decided |= {"read_with": one.read_with} if model["settings"].get("other_breast") is not None else {}
         findings += [{"case_id": case["case_id"], **asdict(finding), "base": one.base} for finding in one.findings]
         rows.append(prediction_row(case["case_id"], one, marks) | {"page": page} | decided)
     if findings:

@@ -30,7 +30,7 @@ def grad_cam(network: Any, image: torch.Tensor) -> np.ndarray:
 
 @torch.no_grad()
 def evidence_map(network: Any, image: torch.Tensor) -> np.ndarray:
-    """For an `EvidenceNet`, each place's evidence at the image's size, from the mean logits of its four mirror images."""
+    """For an `EvidenceNet`, each place's evidence at the image's size, over its four mirror images."""
     flips: list[list[int]] = [[], [-1], [-2], [-2, -1]]
     maps = network.eval().evidence(torch.stack([image.flip(axes) for axes in flips]))[:, :1]
     logits = torch.stack([own.flip(axes) for own, axes in zip(maps, flips, strict=True)]).mean(dim=0, keepdim=True)

@@ -128,6 +128,7 @@ def _model_record(results: StudyResults, arm: str) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         **{name: results.record[name] for name in ("bundle", "title", "marks", "versions")},
+        **({"low_energy": True} if results.record.get("low_energy") else {}),
         "arm": arm,
         "settings": results.record["arms"][arm],
         "calibration": asdict(calibration),

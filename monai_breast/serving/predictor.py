@@ -11,7 +11,7 @@ from monai.bundle import ConfigParser
 from monai.engines import PrepareBatch
 from tqdm import tqdm
 
-from monai_breast.data.exams import Exam, find_exams
+from monai_breast.data.exams import Exam, find_exams, low_energy_cases
 from monai_breast.data.files import content_digest, read_json
 from monai_breast.data.manifest import Case
 from monai_breast.data.model_folder import ModelFolder
@@ -20,8 +20,11 @@ from monai_breast.engines.hardware import choose_device, place
 from monai_breast.errors import InputError, input_error_behind
 from monai_breast.networks.ensemble import Inputs, packed
 from monai_breast.serving.lesions import LesionEnsemble, weightiest
+from monai_breast.serving.model_source import model_folder
 from monai_breast.stats.calibration import Calibration
 from monai_breast.transforms.scope import guarded
+
+_LOW_ENERGY = "its header or name says that it is a low-energy image, and the model reads recombined ones."
 
 
 def load_weights(path: Path) -> dict[str, torch.Tensor]:
@@ -45,7 +48,7 @@ class Predictor:
     """
 
     def __init__(self, model: str | Path, device: str = "auto") -> None:
-        folder = ModelFolder(Path(model))
+        folder = ModelFolder(model_folder(model))
         self.record, self.device = folder.record(), choose_device(device)
         self.calibration = Calibration(**self.record["calibration"])
         weights = load_weights(folder.weights_path)
@@ -67,6 +70,7 @@ class Predictor:
 
     def __call__(self, case: Case, *, explain: bool = True) -> Prediction:
         """Score a case such as `{"image": path}`. One that cannot be scored gets a reason, and raises nothing."""
+        (case,) = self._screened([case])
         if case.get("problems"):
             return Prediction.refused(case["problems"])
         try:
@@ -78,6 +82,7 @@ class Predictor:
 
     def each(self, cases: Sequence[Case], *, explain: bool = True) -> Iterator[Prediction]:
         """Score cases in their order. A model with an `exam_context` reads the mammograms of an exam together."""
+        cases = self._screened(cases)
         exams = {at: exam for exam in find_exams(cases) for at in exam} if self.context else {}
         waiting: dict[int, Prediction] = {}
         for at in range(len(cases)):
@@ -85,6 +90,11 @@ class Predictor:
                 exam = exams.get(at, {at: ""})
                 waiting |= self._together({one: self(cases[one], explain=explain) for one in exam}, exam)
             yield waiting.pop(at)
+
+    def _screened(self, cases: Sequence[Case]) -> list[Case]:
+        """Low-energy mammograms get a problem, unless the model was trained on some."""
+        low = low_energy_cases(cases) if self.record["bundle"] == "cem" and not self.record.get("low_energy") else ()
+        return [case | {"problems": [_LOW_ENERGY]} if at in low else case for at, case in enumerate(cases)]
 
     def _together(self, alone: dict[int, Prediction], exam: Exam) -> dict[int, Prediction]:
         sides = {at: side for at, side in exam.items() if alone[at].probability is not None}

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from monai_breast import __version__
+from monai_breast.data.exams import low_energy_cases
 from monai_breast.data.files import content_digest, read_json, write_csv, write_json
 from monai_breast.data.manifest import Manifest
 from monai_breast.data.splits import Fold
@@ -49,6 +50,7 @@ def study_record(arms: Sequence[Arm], cohort: Manifest, folds: Mapping[str, Fold
         "prevalence": settings["prevalence"],
         "own_splits": settings["splits"] is not None,
         "own_weights": settings.get("encoder_weights") is not None,
+        "low_energy": meta["name"] == "cem" and bool(low_energy_cases(cohort.cases)),
         "versions": library_versions(),
         "fingerprint": {
             "the cases, labels or image files": _digest([cohort.layout.unplaced(case) for case in cohort.cases]),

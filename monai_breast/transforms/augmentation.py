@@ -53,8 +53,9 @@ class RandBatchAffine(Transform, RandomizableTrait):
         flip = torch.where(uniform() < self.flip_prob, -1.0, 1.0)
         angle, slant = uniform(-1, 1) * math.radians(self.degrees), (uniform(-1, 1) * math.radians(self.shear)).tan()
         scale, x, y = uniform(*self.scale), 2 * self.shift * uniform(-1, 1), 2 * self.shift * uniform(-1, 1)
-        turn = torch.where(uniform() < self.upside_down_prob, -1.0, 1.0)
-        stretch, gain = ((uniform(-1, 1) * share).exp() for share in (self.stretch, self.brightness))
+        one = torch.ones_like(flip)  # an option that is off draws nothing, so the paper's runs do not depend on it
+        turn = torch.where(uniform() < self.upside_down_prob, -1.0, 1.0) if self.upside_down_prob else one
+        stretch, gain = ((uniform(-1, 1) * share).exp() if share else one for share in (self.stretch, self.brightness))
         cos, sin, tall = angle.cos() / scale, angle.sin() / scale, data.shape[-2] / data.shape[-1]
         to_y = torch.stack([sin / tall, cos, sin / tall * x + cos * y], dim=1)
         to_x = torch.stack([cos, -sin * tall, cos * x - sin * tall * y], dim=1) + tall * slant[:, None] * to_y

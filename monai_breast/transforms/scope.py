@@ -22,7 +22,7 @@ _MARGIN = 6  # pixels on either side of the skin line, which belong to neither t
 def check_mammogram(plane: np.ndarray) -> None:
     """A breast is cut off straight at the chest wall, narrows to the nipple, and lies in even air."""
     if fault := _mammogram_fault(working_copy(plane)):
-        raise InputError(f"it does not look like a mammogram: {fault}. Give a whole, upright view.")
+        raise InputError(f"it does not look like a mammogram: {fault}. Give a whole, upright view, bright on dark.")
 
 
 def _mammogram_fault(grey: np.ndarray) -> str | None:

@@ -25,12 +25,13 @@ from monai_breast.serving.predictor import Predictor
 from monai_breast.stats.bootstrap import bootstrap
 from monai_breast.transforms.trim import breast_box
 
+SEED = 2027  # the study's, so that the card's intervals agree
 METRICS = {"auroc": "AUROC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
 CARD = Path(__file__).with_suffix(".md").read_text(encoding="utf-8")
 
 
 def shown(cases, name):
-    return " ".join(estimate_cell(bootstrap(cases, seed=0)[name]))
+    return " ".join(estimate_cell(bootstrap(cases, seed=SEED)[name]))
 
 
 def table(groups):

@@ -61,7 +61,7 @@ class Exam:
         for number, row in enumerate(rows, start=1):
             name = " ".join(filter(None, (f"image {number}", row["side"], row["view"])))
             case = {"case_id": name if bundle == "cem" else f"series {row['series_number']}", "image": [row["path"]]}
-            yield case | {"side": [row["side"] or None]}
+            yield case | {"side": [row["side"] or None], "role": row["role"]}
 
     def _lesions(self, box_files: Sequence[Path], named_box: Path | None) -> Iterator[Case]:
         notes: list[str] = []
