@@ -121,7 +121,7 @@ def _roi_box(roi: Mapping[str, Any]) -> Box:
     centre, size = (np.reshape(roi[name], 3).astype(float) for name in ("center", "size"))
     if not (np.isfinite([centre, size]).all() and (size > 0).all()):
         raise InputError("its ROI's centre or size is not three real lengths. Draw it again.")
-    return Box(signs * centre, size, axes)
+    return Box(centre * signs, size, axes)
 
 
 def as_markups(box: Box, name: str) -> dict[str, Any]:
