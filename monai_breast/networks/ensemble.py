@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -28,6 +29,7 @@ class FoldEnsemble(nn.ModuleList):
         calibration: Platt's slope and intercept.
         input_shape: Of one case. A bag's first axis may have any length.
         marks: Such as synthetic.
+        for_onnx: Whether MONAI's `onnx_export` is building it, which would not say what to install.
     """
 
     def __init__(
@@ -37,7 +39,10 @@ class FoldEnsemble(nn.ModuleList):
         calibration: Sequence[float],
         input_shape: Sequence[int],
         marks: Sequence[str] = (),
+        for_onnx: bool = False,
     ) -> None:
+        if for_onnx and not find_spec("onnxscript"):
+            raise SystemExit("""Error: ONNX is not installed. Run in the project's folder: pip install ".[onnx]\"""")
         super().__init__(modules)
         self.inferer, self.input_shape = inferer, input_shape
         # MONAI writes no metadata into ONNX, but this name survives.

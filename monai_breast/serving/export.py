@@ -113,6 +113,7 @@ def _onnx_arguments(record: dict[str, Any], shape: list[int]) -> dict[str, Any]:
     names = {"input_names": ["image"], "output_names": [" ".join([*record["marks"], "probability"]).replace(" ", "_")]}
     return {
         "net_id": "network_def",
+        "network_def#for_onnx": True,
         "filepath": model.weights_path.with_suffix(".onnx").as_posix(),
         "ckpt_file": model.weights_path.as_posix(),
         "config_file": model.config_path.as_posix(),
