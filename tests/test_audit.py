@@ -182,7 +182,7 @@ def test_a_frozen_model_scores_new_cases_by_site_and_refuses_its_own(bundle, req
     unseen = edited(manifest, "unseen.csv", change)
     folder = evaluate(bundle, model, unseen, tmp_path / "new", covariates="site", study=str(study))
     rows, predictor = predictions(folder), Predictor(model)
-    expected = [predictor(case, explain=False).probability for case in read_manifest(unseen, bundle).cases]
+    expected = [one.probability for one in predictor.each(read_manifest(unseen, bundle).cases, explain=False)]
     assert rows["probability"].tolist() == pytest.approx(expected) and set(rows["partition"]) == {"external"}
     calls = rows["probability"] >= predictor.record["threshold"]
     assert load(folder / "metrics.json")[bundle]["external"]["accuracy"]["value"] == (calls == rows["label"]).mean()

@@ -102,7 +102,10 @@ def _stages(arm: Arm, cohort: Manifest, output: Path) -> list[str]:
 
 def sample_fitted(arm: Arm, cases: Sequence[Case]) -> dict[str, Any]:
     """Stand-ins for the `fitted` values that an arm's preprocessing would take from a fold's training cases."""
-    return arm.config["fitted"] if arm.settings.get("representation", "raw") == "raw" else _histogram(arm, cases)[0]
+    if "representation" not in arm.settings:
+        return arm.config["fitted"]
+    raw = arm.settings["representation"] == "raw"  # its disabled histogram would still have the folds built
+    return arm.config["fitted"] | {"histogram": None} if raw else _histogram(arm, cases)[0]
 
 
 def _histogram(arm: Arm, cases: Sequence[Case]) -> tuple[dict[str, Any], int]:
