@@ -93,7 +93,7 @@ def time_routes(bundle, folder):
         with TemporaryDirectory() as output:
             assert "probability" in run_job(job, Path(output))
 
-    calls = {"score": lambda: predictor(case, explain=False), "with Grad-CAM": lambda: predictor(case)}
+    calls = {"score": lambda: predictor(case, explain=False), "with its heat map": lambda: predictor(case)}
     seconds = {
         name: warm(call) for name, call in (calls | {"pyfunc": lambda: pyfunc.predict(rows), "Deploy": deploy}).items()
     }
