@@ -15,7 +15,7 @@ from monai_breast.reports.explain import Explain
 _HALF_HEAT = 3.0  # the local logit at which a twentieth of the image gives it even odds
 
 
-def grad_cam(network: Any, image: torch.Tensor) -> np.ndarray:
+def grad_cam(network: ImageClassifier, image: torch.Tensor) -> np.ndarray:
     """Evidence for malignancy in an image of shape (1, height, width), at its size and scaled to at most 1."""
     network.eval()
     with torch.no_grad():
@@ -29,8 +29,8 @@ def grad_cam(network: Any, image: torch.Tensor) -> np.ndarray:
 
 
 @torch.no_grad()
-def evidence_map(network: Any, image: torch.Tensor) -> np.ndarray:
-    """For an `EvidenceNet`, each place's evidence at the image's size, over its four mirror images."""
+def evidence_map(network: EvidenceNet, image: torch.Tensor) -> np.ndarray:
+    """Each place's evidence at the image's size, over its four mirror images."""
     flips: list[list[int]] = [[], [-1], [-2], [-2, -1]]
     maps = network.eval().evidence(torch.stack([image.flip(axes) for axes in flips]))[:, :1]
     logits = torch.stack([own.flip(axes) for own, axes in zip(maps, flips, strict=True)]).mean(dim=0, keepdim=True)
@@ -53,7 +53,9 @@ class ExplainImages(Explain):
 
     def heat(self, case: Mapping[str, Any]) -> np.ndarray:
         image = case["image"].to(next(self.network.parameters()).device) / 255
-        return (evidence_map if isinstance(self.network, EvidenceNet) else grad_cam)(self.network, image)
+        if isinstance(self.network, EvidenceNet):
+            return evidence_map(self.network, image)
+        return grad_cam(self.network, image)
 
     def draw(self, case: Mapping[str, Any]) -> Figure:
         heat = self.heat(case)

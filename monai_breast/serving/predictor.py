@@ -70,7 +70,9 @@ class Predictor:
 
     def __call__(self, case: Case, *, explain: bool = True) -> Prediction:
         """Score a case such as `{"image": path}`. One that cannot be scored gets a reason, and raises nothing."""
-        (case,) = self._screened([case])
+        return self._alone(self._screened([case])[0], explain)
+
+    def _alone(self, case: Case, explain: bool) -> Prediction:
         if case.get("problems"):
             return Prediction.refused(case["problems"])
         try:
@@ -88,7 +90,7 @@ class Predictor:
         for at in range(len(cases)):
             if at not in waiting:
                 exam = exams.get(at, {at: ""})
-                waiting |= self._together({one: self(cases[one], explain=explain) for one in exam}, exam)
+                waiting |= self._together({one: self._alone(cases[one], explain) for one in exam}, exam)
             yield waiting.pop(at)
 
     def _screened(self, cases: Sequence[Case]) -> list[Case]:

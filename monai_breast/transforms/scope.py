@@ -14,9 +14,7 @@ from monai_breast.transforms.ct_slices import LoadSlicesd, Slice
 from monai_breast.transforms.grey import channels
 from monai_breast.transforms.mammogram import LoadMammogramd
 from monai_breast.transforms.morphology import bounds, dilated, hull, largest
-from monai_breast.transforms.skin_line import wall_contacts, working_copy, working_tissue
-
-_MARGIN = 6  # pixels on either side of the skin line, which belong to neither tissue nor air
+from monai_breast.transforms.skin_line import SKIN_MARGIN, wall_contacts, working_copy, working_tissue
 
 
 def check_mammogram(plane: np.ndarray) -> None:
@@ -27,7 +25,7 @@ def check_mammogram(plane: np.ndarray) -> None:
 
 def _mammogram_fault(grey: np.ndarray) -> str | None:
     tissue = working_tissue(grey)
-    inside, air = ~dilated(~tissue, _MARGIN) & tissue, ~dilated(tissue, _MARGIN)
+    inside, air = ~dilated(~tissue, SKIN_MARGIN) & tissue, ~dilated(tissue, SKIN_MARGIN)
     if not (inside.any() and air.any()):
         return "no breast stands out against air"
     (front, wall), level = sorted(wall_contacts(tissue)), np.median(grey[tissue])

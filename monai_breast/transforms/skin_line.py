@@ -7,6 +7,7 @@ from monai_breast.transforms.grey import fitted_within
 from monai_breast.transforms.morphology import bounds, closed, dilated, filled, largest, opened
 
 WORKING_SIZE = 320
+SKIN_MARGIN = 6  # on either side of the skin line, and neither tissue nor air
 _CLUTTER_RADIUS = 8  # markers and film edges are thinner than twice this; a breast is not
 _FLAT = 0.35  # grey levels a pixel: air is flatter, and the fall in thickness towards the skin is steeper
 _EDGE_SHARE = 0.15  # of the picture, within which a film's edge is looked for

@@ -9,11 +9,11 @@ from monai.transforms import MapTransform
 
 from monai_breast.transforms.grey import as_bytes, channels, like, resized
 from monai_breast.transforms.morphology import bounds, dilated, opened
-from monai_breast.transforms.skin_line import enlarged, working_copy, working_tissue
+from monai_breast.transforms.skin_line import SKIN_MARGIN, enlarged, working_copy, working_tissue
 
 _BLACK = 12  # and under; JPEG rings up to here beside an outline
 _LEAST_SHARE = 0.05  # of the largest part; markers and text are smaller
-_GRID, _SKIN_MARGIN = 512, 6
+_GRID = 512
 _WIDENED = 1.2
 
 
@@ -36,11 +36,11 @@ def on_black(plane: np.ndarray) -> np.ndarray:
     x0, y0, x1, y1 = bounds(tissue)
     rows, columns = breast_box(plane)
     box_share = (rows.stop - rows.start) * (columns.stop - columns.start) / plane.size
-    air = ~dilated(tissue, _SKIN_MARGIN)
+    air = ~dilated(tissue, SKIN_MARGIN)
     stray = air & (resized(as_bytes(plane), *tissue.shape) > _BLACK)
     widened = box_share > _WIDENED * (x1 - x0) * (y1 - y0) / tissue.size
     # A thick part beside the breast is the armpit or the shoulder, and stays.
-    if stray.sum() > air.sum() / 2 or (widened and not opened(stray, _SKIN_MARGIN).any()):
+    if stray.sum() > air.sum() / 2 or (widened and not opened(stray, SKIN_MARGIN).any()):
         return plane * enlarged(dilated(tissue, 1), plane.shape)
     return plane
 
