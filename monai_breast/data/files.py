@@ -67,9 +67,13 @@ def _refuse_filled(folder: Path, pattern: str = "*") -> None:
         raise InputError(f"{folder} exists already. Give a new folder.")
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -1,5 +1,6 @@
 """Grad-CAM by concept, on each sequence of a lesion."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -8,15 +9,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from torch.nn import functional
 
 from monai_breast.data.concepts import concept_title
 from monai_breast.engines.lesions import PLANES, CollateLesions, PrepareLesions
 from monai_breast.networks.cbm import ConceptModel, VolumeEncoder
 from monai_breast.reports.explain import Explain
+from monai_breast.reports.pictures import blank, coloured, heated, side_by_side, write
+from monai_breast.transforms.grey import as_bytes, resized
 
 _CONCEPTS_SHOWN = 3
+_PANEL, _LABEL_WIDTH = 140, 150
 _FINE_STAGES = 3  # after these, a small picture has only a few cells left
 
 
@@ -70,7 +73,7 @@ def _targets(
         read &= bank.calls(output["concepts"][0].detach().cpu().numpy())
         concepts = [bank.concepts[at] for at in output["contributions"][0].abs().argsort(descending=True) if read[at]]
     logits = {concept: output["concept_logits"][0, bank.concepts.index(concept)] for concept in concepts}
-    targets = {concept_title(concept).replace(": ", ":\n"): logits[concept] for concept in concepts[:_CONCEPTS_SHOWN]}
+    targets = {concept_title(concept): logits[concept] for concept in concepts[:_CONCEPTS_SHOWN]}
     return targets or {"Malignancy": output["logit"][0]}
 
 
@@ -85,28 +88,19 @@ class ExplainLesions(Explain):
     def __call__(self, dataset: Any, probability: np.ndarray, folder: Path) -> list[dict[str, str]]:
         return super().__call__(dataset, probability, folder) if self.network.encoders else []
 
-    def draw(self, case: Mapping[str, Any]) -> Figure:
+    def draw(self, case: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         planes, heats = concept_cams(self.network, case)
         if not planes:
-            figure = Figure(figsize=(7, 0.6))
-            figure.text(0.5, 0.5, "No image was read for this score.", ha="center", va="center")
-            return figure
-        height = 1.55 * (1 + len(heats)) + 0.7
-        figure = Figure(figsize=(8, height))
-        figure.subplots_adjust(0.2, 0.45 / height, 0.99, 1 - 0.3 / height)
-        # As one picture, since each of twenty axes would take as long to draw.
-        axes, side = figure.subplots(), len(next(iter(planes.values())))
-        grey = np.tile(np.hstack(list(planes.values())), (1 + len(heats), 1))
-        heat = np.vstack([0 * grey[:side], *(np.hstack(one) for one in heats.values())])
-        axes.imshow(grey, cmap="gray", vmin=0, vmax=1, interpolation="bilinear")
-        axes.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.55 * heat, interpolation="bilinear")
-        for names, set_ticks, lines in (
-            ([name.upper() for name in planes], axes.set_xticks, axes.axvline),
-            (["Input", *heats], axes.set_yticks, axes.axhline),
-        ):
-            set_ticks(side * (np.arange(len(names)) + 0.5), names)
-            for at in range(1, len(names)):
-                lines(side * at - 0.5, color="white", linewidth=3)
-        axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize="small")
-        axes.set(frame_on=False, anchor="W")
-        return self.finished(figure, np.array(list(heats.values())), key_at=0.5, key_height=0.15 / height)
+            return _label("No image was read for this score.", _PANEL // 2), np.empty(0)
+        greys = [resized(as_bytes(plane), _PANEL, _PANEL) for plane in planes.values()]
+        rows = {"Input": side_by_side(list(map(coloured, greys)), [name.upper() for name in planes])}
+        rows |= {title: side_by_side(list(map(heated, greys, own))) for title, own in heats.items()}
+        picture = np.vstack([np.hstack([_label(title, len(row)), row]) for title, row in rows.items()])
+        return picture, np.array(list(heats.values()))
+
+
+def _label(text: str, height: int) -> np.ndarray:
+    panel, lines = blank(height, _LABEL_WIDTH), textwrap.wrap(text, 18)
+    for at, line in enumerate(lines):
+        write(panel, line, _LABEL_WIDTH / 2, height / 2 + 17 * (at - len(lines) / 2 + 1))
+    return panel

@@ -12,10 +12,11 @@ from monai_breast.data.files import write_csv
 from monai_breast.data.manifest import Case, describe_rows
 from monai_breast.errors import InputError
 from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
+from monai_breast.reports.pictures import BLUE, ORANGE, coloured, png
 from monai_breast.transforms.ct_slices import Slice
 
 _COLUMNS = ("case_id", "slice", "side", "x0", "y0", "x1", "y1", "row", "file", "anterior", "oriented_by")
-_COLOURS = ((0, 159, 230), (233, 180, 86))  # orange and blue, as BGR
+_COLOURS = (ORANGE, BLUE)
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,13 @@ def preview_case(slices: Sequence[Slice], cropped: Mapping[str, Any], window: tu
         whole = cv2.resize(
             one.grey(window), (round(one.pixels.shape[1] * scale), len(pair[0])), interpolation=cv2.INTER_AREA
         )
-        panels = [cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR) for grey in (whole, *pair)]
+        panels = list(map(coloured, (whole, *pair)))
         for crop, colour in zip(records[2 * index : 2 * index + 2], _COLOURS, strict=True):
             x0, y0, x1, y1 = (round(crop[name] * scale) for name in ("x0", "y0", "x1", "y1"))
             cv2.rectangle(panels[0], (x0, y0), (x1 - 1, y1 - 1), colour, 1)
         bars = [np.full((len(pair[0]), 4, 3), colour, dtype=np.uint8) for colour in _COLOURS]
         picture = np.hstack([panels[0], bars[0], panels[1], bars[1], panels[2]])
-        pictures.append(cv2.imencode(".png", picture)[1].tobytes())
+        pictures.append(png(picture))
     return CasePreview(
         pictures, records, sorted({file for one in slices for file in one.skipped}), cropped["image_searched"]
     )

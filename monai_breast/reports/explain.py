@@ -1,15 +1,16 @@
 """What the bundles' saliency figures share."""
 
 from collections.abc import Mapping
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from monai_breast.data.files import replacing
+from monai_breast.data.files import write_bytes
 from monai_breast.data.manifest import describe_rows
+from monai_breast.reports.pictures import GREY, RED, jpeg, write
+
+_LEAST_WIDTH, _KEY_HEIGHT = 630, 30
 
 
 class Explain:
@@ -23,7 +24,8 @@ class Explain:
     about, method = "", "Grad-CAM"
     synthetic: bool
 
-    def draw(self, case: Mapping[str, Any]) -> Figure:
+    def draw(self, case: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The BGR picture, and the maps in it."""
         raise NotImplementedError
 
     @property
@@ -31,17 +33,17 @@ class Explain:
         scale = "Grad-CAM is scaled to its own peak, so it shows one even for a low score. "
         return scale * (self.method == "Grad-CAM") + self.about
 
-    def finished(self, figure: Figure, maps: np.ndarray, key_at: float, key_height: float = 0.04) -> Figure:
-        key = f"{self.method} {'runs from clear (none) through red to yellow (most)' if maps.any() else 'is zero'}"
-        figure.text(key_at, key_height, key, ha="center", color="dimgrey")
-        if self.synthetic:
-            figure.text(0.99, key_height, "synthetic", color="firebrick", ha="right")
-        return figure
-
     def jpeg(self, case: Mapping[str, Any]) -> bytes:
-        buffer = BytesIO()
-        self.draw(case).savefig(buffer, format="jpeg", dpi=90, pil_kwargs={"quality": 88})
-        return buffer.getvalue()
+        picture, maps = self.draw(case)
+        margin = max(4, (_LEAST_WIDTH - picture.shape[1]) // 2)
+        picture = np.pad(picture, ((0, _KEY_HEIGHT), (margin, margin), (0, 0)), constant_values=255)
+        base, width = len(picture) - 10, picture.shape[1]
+        if maps.size:
+            key = "runs from clear (none) through red to yellow (most)" if maps.any() else "is zero"
+            write(picture, f"{self.method} {key}", width / 2 - 40 * self.synthetic, base, colour=GREY)
+        if self.synthetic:
+            write(picture, "synthetic", width - 44, base, colour=RED)
+        return jpeg(picture)
 
     def __call__(self, dataset: Any, probability: np.ndarray, folder: Path) -> list[dict[str, str]]:
         label = np.array([case["label"] for case in dataset.data])
@@ -50,8 +52,7 @@ class Explain:
         figures = []
         for number, (index, title) in enumerate(chosen.items()):
             case, name = dataset[index], f"saliency_{number}.jpg"
-            with replacing(folder / name) as partial:
-                partial.write_bytes(self.jpeg(case))
+            write_bytes(folder / name, self.jpeg(case))
             truth = ("non-malignant", "malignant")[label[index]]
             facts = f"manifest {describe_rows(case['rows'])}, {truth}, probability {probability[index]:.2f}"
             figures.append({"file": name, "caption": f"{title}: {facts}.", "about": self.about})

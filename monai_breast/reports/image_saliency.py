@@ -1,17 +1,20 @@
 """Heat maps for the classifiers of single images."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from torch.nn import functional
 
 from monai_breast.networks.classifier import ImageClassifier
 from monai_breast.networks.evidence import EvidenceNet
 from monai_breast.reports.explain import Explain
+from monai_breast.reports.pictures import coloured, heated, side_by_side
+from monai_breast.transforms.grey import resized
 
+_PANEL = 340
 _HALF_HEAT = 3.0  # the local logit at which a twentieth of the image gives it even odds
 
 
@@ -48,24 +51,13 @@ class ExplainImages(Explain):
     def __init__(self, network: ImageClassifier | EvidenceNet, synthetic: bool = False) -> None:
         self.network, self.synthetic = network, synthetic
         if isinstance(network, EvidenceNet):
-            self.method = "Evidence"
+            self.heat, self.method = partial(evidence_map, network), "Evidence"
             self.about = "Evidence follows the network's own score for each place, on one scale for all images."
+        else:
+            self.heat = partial(grad_cam, network)
 
-    def heat(self, case: Mapping[str, Any]) -> np.ndarray:
-        image = case["image"].to(next(self.network.parameters()).device) / 255
-        if isinstance(self.network, EvidenceNet):
-            return evidence_map(self.network, image)
-        return grad_cam(self.network, image)
-
-    def draw(self, case: Mapping[str, Any]) -> Figure:
-        heat = self.heat(case)
-        figure = Figure(figsize=(7, 3.8))
-        figure.subplots_adjust(left=0.01, right=0.99, bottom=0.1, top=0.92, wspace=0.03)
-        panels, (height, width) = figure.subplots(1, 2), case["image_shape"]
-        aspect = height / width * heat.shape[1] / heat.shape[0]
-        for panel, title in zip(panels, ("Input", self.method), strict=True):
-            panel.imshow(case["image"][0].numpy(), cmap="gray", vmin=0, vmax=255, aspect=aspect)
-            panel.set_title(title, fontsize="medium")
-            panel.set_axis_off()
-        panels[1].imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.55 * heat, aspect=aspect)
-        return self.finished(figure, heat, key_at=0.45)
+    def draw(self, case: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        heat = self.heat(case["image"].to(next(self.network.parameters()).device) / 255)
+        height, width = (max(1, round(_PANEL * side / max(case["image_shape"]))) for side in case["image_shape"])
+        grey = resized(case["image"][0].numpy(), height, width)
+        return side_by_side([coloured(grey), heated(grey, heat)], ["Input", self.method]), heat

@@ -9,13 +9,13 @@ import numpy as np
 from monai_breast.data.boxes import Box
 from monai_breast.data.prediction import Views
 from monai_breast.engines.lesions import PLANE_AXES, PLANES
+from monai_breast.reports.pictures import ORANGE, coloured, jpeg
 from monai_breast.transforms.lesion_crop import WHITE_ADC
 from monai_breast.transforms.resampling import sample_box
 
 _PIXELS, _SLICES, _LEAST_FIELD_MM = 224, 9, 60
 _EDGES = {"axial": "RALP", "coronal": "RSLI", "sagittal": "ASPI"}
 _TITLES = {"ce": "Early contrast", "t2": "T2", "dwi": "DWI", "adc": "ADC"}
-_ORANGE = (0, 159, 230)
 
 
 def lesion_views(placed: Mapping[str, Any]) -> Views:
@@ -41,18 +41,14 @@ def lesion_views(placed: Mapping[str, Any]) -> Views:
         for title, stack in stacks.items()
     }
     shares = (extent[:2] / field).tolist()
-    slices = {title: [_jpeg(one) for one in stack] for title, stack in grey.items()}
+    slices = {title: [jpeg(one) for one in stack] for title, stack in grey.items()}
     return Views(PLANES[plane], _EDGES[PLANES[plane]], float(field), shares, slices, _key_image(grey, shares))
 
 
 def _key_image(grey: Mapping[str, np.ndarray], shares: list[float]) -> bytes:
     low, high = (tuple(round(_PIXELS * (1 + side * share) / 2) for share in shares) for side in (-1, 1))
-    panels = [cv2.cvtColor(stack[_SLICES // 2], cv2.COLOR_GRAY2BGR) for stack in grey.values()]
+    panels = [coloured(stack[_SLICES // 2]) for stack in grey.values()]
     for panel, title in zip(panels, grey, strict=True):
-        cv2.rectangle(panel, low, high, _ORANGE)
-        cv2.putText(panel, title, (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _ORANGE, 1, cv2.LINE_AA)
-    return _jpeg(np.hstack(panels))
-
-
-def _jpeg(pixels: np.ndarray) -> bytes:
-    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+        cv2.rectangle(panel, low, high, ORANGE)
+        cv2.putText(panel, title, (6, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.5, ORANGE, 1, cv2.LINE_AA)
+    return jpeg(np.hstack(panels))

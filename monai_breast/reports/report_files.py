@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from monai_breast.data.files import replacing, write_table
+from monai_breast.data.files import replacing, write_bytes, write_table
 from monai_breast.reports.pages import data_uri, svg_bytes
 from monai_breast.reports.tables import Table
 
@@ -35,8 +35,7 @@ class ReportFiles:
     def figure(self, name: str, figure: Figure) -> str:
         """Returns the `src` of its picture."""
         svg = svg_bytes(figure)
-        with replacing(self.folder / "figures" / f"{name}.svg") as partial:
-            partial.write_bytes(svg)
+        write_bytes(self.folder / "figures" / f"{name}.svg", svg)
         figure.set_layout_engine("none")  # it is laid out already, which takes as long as drawing it
         with replacing(self.folder / "figures" / f"{name}.png") as partial:
             figure.savefig(partial, format="png", dpi=_DPI, pil_kwargs={"compress_level": 1})

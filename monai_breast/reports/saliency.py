@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from torch.nn import functional
 
@@ -56,14 +57,14 @@ class ExplainBags(Explain):
     def __init__(self, network: BAAMIL, mirrored: bool = True, synthetic: bool = False) -> None:
         self.network, self.mirrored, self.synthetic = network, mirrored, synthetic
 
-    def draw(self, case: Mapping[str, Any]) -> Figure:
+    def draw(self, case: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         bag = case["image"].to(next(self.network.parameters()).device) / 255
         found = bilateral_grad_cam(self.network, bag, self.mirrored)
         top, maps = found["top"], found["maps"]
         numbers = [crop["slice"] for crop in case["image_crops"][::2]]
         sides = [crop["side"] for crop in case["image_crops"][2 * top : 2 * top + 2]]
 
-        figure = Figure(figsize=(12.5, 2.5))
+        figure = Figure(figsize=(12.5, 2.5), dpi=90)
         figure.subplots_adjust(left=0.035, right=0.995, bottom=0.19, top=0.88, wspace=0.05)
         bars, *panels = figure.subplots(1, 6, width_ratios=[1.5, 1, 1, 1, 1, 1])
         places = np.arange(len(numbers))
@@ -86,4 +87,5 @@ class ExplainBags(Explain):
             panel.imshow(heat, cmap="autumn", vmin=0, vmax=1, alpha=0.65 * heat)
         difference = maps[0] - (maps[1] if self.mirrored else maps[1][:, ::-1])
         panels[4].imshow(difference, cmap="bwr", vmin=-0.6, vmax=0.6, alpha=0.75 * np.abs(difference))
-        return self.finished(figure, maps, key_at=0.62)
+        (canvas := FigureCanvasAgg(figure)).draw()
+        return np.asarray(canvas.buffer_rgba())[..., 2::-1], maps

@@ -11,15 +11,16 @@ import cv2
 import numpy as np
 
 from monai_breast.data.case_rows import image_stem
-from monai_breast.data.files import content_digest, read_json, replacing, write_csv, write_json
+from monai_breast.data.files import content_digest, read_json, write_bytes, write_csv, write_json
 from monai_breast.data.manifest import Case
 from monai_breast.errors import InputError
 from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
+from monai_breast.reports.pictures import BLUE, ORANGE, coloured, png, side_by_side
 from monai_breast.transforms.grey import as_bytes, channels, fitted_within, resized
 
 _COLUMNS = ("case_id", "row", "mask", "view", "chest_wall", "muscle", "breast_share", "doubts")
 _PANEL = 224
-_OUTLINES = {"image_tissue": (233, 180, 86), "image_mask": (0, 159, 230)}  # blue and orange, as BGR
+_OUTLINES = {"image_tissue": BLUE, "image_mask": ORANGE}
 
 
 @dataclass(frozen=True)
@@ -34,24 +35,17 @@ class StagePreview:
 def preview_stages(found: Mapping[str, Any], stages: Mapping[str, Any]) -> StagePreview:
     """From a case just after `BreastMaskd`, and the named pictures of shape (1, height, width) that follow."""
     whole = fitted_within(as_bytes(channels(found["image"])[0]), _PANEL)
-    outlined = cv2.cvtColor(whole, cv2.COLOR_GRAY2BGR)
+    outlined = coloured(whole)
     for key, colour in _OUTLINES.items():
         small = cv2.resize(channels(found[key])[0].view(np.uint8), whole.shape[::-1], interpolation=cv2.INTER_NEAREST)
         cv2.drawContours(outlined, cv2.findContours(small, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, colour)
     panels = {"Image and mask": np.pad(outlined, ((0, _PANEL - len(whole)), (0, _PANEL - whole.shape[1]), (0, 0)))}
     for title, image in stages.items():
-        panels[title] = cv2.cvtColor(resized(as_bytes(channels(image)[0]), _PANEL, _PANEL), cv2.COLOR_GRAY2BGR)
-    titled = [np.pad(panel, ((26, 0), (4, 0), (0, 0)), constant_values=255) for panel in panels.values()]
-    for panel, title in zip(titled, panels, strict=True):
-        cv2.putText(panel, title, (6, 19), cv2.FONT_HERSHEY_SIMPLEX, 0.65, (48, 36, 28), 1, cv2.LINE_AA)
+        panels[title] = coloured(resized(as_bytes(channels(image)[0]), _PANEL, _PANEL))
     mask = channels(found["image_mask"])[0]
     facts = {name: found[f"image_{name}"] for name in ("view", "chest_wall", "muscle")}
     facts |= {"breast_share": round(float(mask.mean()), 3), "doubts": "; ".join(found["image_doubts"])}
-    return StagePreview(_png(np.hstack(titled)), _png(mask * np.uint8(255)), facts)
-
-
-def _png(pixels: np.ndarray) -> bytes:
-    return cv2.imencode(".png", pixels)[1].tobytes()
+    return StagePreview(png(side_by_side(list(panels.values()), list(panels))), png(mask * np.uint8(255)), facts)
 
 
 def write_stages(
@@ -67,8 +61,7 @@ def write_stages(
             continue
         path, facts = folder / "masks" / name, dict(preview.facts)
         if not path.exists() or written.get(name) == content_digest(path):
-            with replacing(path) as partial:
-                partial.write_bytes(preview.mask)
+            write_bytes(path, preview.mask)
             written[name] = content_digest(path)
         elif path.read_bytes() != preview.mask and str(path.resolve()) not in case["mask"]:
             kept = "its file in masks was edited and is kept, but is used only if the mask column lists it"

@@ -10,7 +10,7 @@ import numpy as np
 
 from monai_breast.data.categories import Rules, as_percent, explanation
 from monai_breast.data.concepts import ConceptBank, concept_phrase, concept_title, group_of
-from monai_breast.data.files import replacing, write_json
+from monai_breast.data.files import write_bytes, write_json
 from monai_breast.data.prediction import Prediction
 from monai_breast.data.report_text.narrative import compose, discrepancy, opening
 from monai_breast.errors import InputError
@@ -97,8 +97,7 @@ class LesionReporter:
         write_json(page.with_suffix(".json"), report)
         write_page(page.with_suffix(".txt"), "lesion.txt", report=report, denied=denied)
         if one.lesion and one.lesion.views:
-            with replacing(page.with_suffix(".jpg")) as partial:
-                partial.write_bytes(one.lesion.views.key_image)
+            write_bytes(page.with_suffix(".jpg"), one.lesion.views.key_image)
         self.write_page(page, report, one, "correction")
         return report
 

@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from monai_breast.reports.pictures import jpeg
 from monai_breast.transforms.grey import as_bytes
 from monai_breast.transforms.lesion_steps import IMAGE_SEQUENCES
 
@@ -27,4 +28,4 @@ def thumbnail(case: Mapping[str, Any], key: str = "image") -> bytes:
     small = cv2.resize(
         picture, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA
     )
-    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+    return jpeg(small)
