@@ -14,8 +14,8 @@ from monai_breast.data.concepts import read_bank
 from monai_breast.data.manifest import read_manifest
 from monai_breast.data.splits import make_folds
 from monai_breast.serving.predictor import Predictor
+from monai_breast.study.arms import first_arm
 from monai_breast.study.lesion_checks import choose_readout
-from monai_breast.study.preview import first_arm
 from tests.studies import edited, load, predictions, result, run_small_cbm, same_weights, weights
 
 

@@ -15,7 +15,7 @@ from monai_breast.engines.images import Undersampler
 from monai_breast.networks.encoders import PretrainedEncoder
 from monai_breast.networks.lean_relu6 import LeanReLU6
 from monai_breast.reports.results import StudyResults
-from monai_breast.study.preview import first_arm
+from monai_breast.study.arms import first_arm
 from tests.studies import load, predictions, result, run_small_cem, same_weights, weights
 
 

@@ -5,7 +5,7 @@ import torch
 
 from monai_breast.data.manifest import read_manifest
 from monai_breast.serving.predictor import Predictor
-from monai_breast.study.preview import first_arm
+from monai_breast.study.arms import first_arm
 from tests.studies import SMALL, small
 
 

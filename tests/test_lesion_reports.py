@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 from monai_breast.cli import main
 from monai_breast.data.categories import BIRADS_BANDS, Rules, explanation, read_rules
 from monai_breast.errors import InputError
-from monai_breast.study.preview import first_arm
+from monai_breast.study.arms import first_arm
 from tests.studies import edited, load
 
 HOSTILE = "=</script><img src=x onerror=\"document.title='ran'\">{{ 7*7 }}"

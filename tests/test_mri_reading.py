@@ -6,7 +6,8 @@ import pytest
 from pydicom import Dataset
 from pydicom.uid import EnhancedMRImageStorage, ImplicitVRLittleEndian
 
-from monai_breast.data.images.mri import read_adc, read_dce, read_dwi, read_volume
+from monai_breast.data.images.diffusion import read_adc, read_dwi
+from monai_breast.data.images.mri import read_dce, read_volume
 from monai_breast.errors import InputError
 from tests.dicom_files import ct_slice, dataset, save
 from tests.mri_files import AXES, CENTRE, ball, grid, mr_slices, write_dicom, write_nifti

@@ -3,7 +3,7 @@ import torch
 from monai.bundle import ConfigWorkflow
 
 from monai_breast.bundle_paths import bundle_path
-from monai_breast.study.preview import first_arm
+from monai_breast.study.arms import first_arm
 from tests.studies import CONFIGS, run_small
 
 

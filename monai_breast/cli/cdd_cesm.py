@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from pathlib import Path
 
-from monai_breast.errors import InputError
+from monai_breast.data.outputs import require_new_file
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,8 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from monai_breast.data.cdd_cesm import convert, write_manifest
 
-    if options.output.exists() or options.output.suffix.lower() != ".csv":
-        raise InputError(f"{options.output} exists already, or does not end in .csv. Give another name.")
+    require_new_file(options.output, ".csv")
     found = convert(options.download, workbook=options.workbook, low_energy=options.low_energy)
     write_manifest(options.output, found.rows)
     labels = ", ".join(f"{count} {label}" for label, count in Counter(row["label"] for row in found.rows).most_common())

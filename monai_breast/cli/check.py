@@ -1,6 +1,7 @@
 """List every problem of a manifest and its images, and look for duplicates and shortcuts."""
 
 import json
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--labels", type=json.loads, help="your label words, as in training")
     parser.add_argument("--covariates", help="other columns to try as shortcuts, such as age,site")
-    parser.add_argument("--exclusions", help="a sheet of the cases to leave out, with reasons")
+    parser.add_argument("--exclusions", type=os.path.abspath, help="a sheet of the cases to leave out, with reasons")
     add_study_settings(parser)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from monai_breast.bundle_paths import bundle_path
 from monai_breast.cli.options import add_columns, add_language_model, language_model
+from monai_breast.data.outputs import require_new_file
 from monai_breast.errors import InputError, refuse_all
 
 
@@ -43,16 +44,14 @@ def run(options: Namespace) -> None:
 
 
 def _write_sheet(options: Namespace, bank: Any, read: Callable[..., Any]) -> None:
-    from tqdm import tqdm
-
     from monai_breast.data.concept_sheet import write_concept_sheet
     from monai_breast.data.layouts import LAYOUTS
     from monai_breast.data.manifest import read_manifest
     from monai_breast.data.report_text.extraction import Extraction
     from monai_breast.data.report_text.sentences import report_of
+    from monai_breast.progress import progress
 
-    if options.output.exists() or options.output.suffix.lower() not in (".xlsx", ".csv"):
-        raise InputError(f"{options.output} exists already, or does not end in .xlsx or .csv. Give another name.")
+    require_new_file(options.output, ".xlsx", ".csv")
     others = {*LAYOUTS["cbm"].paths, *LAYOUTS["cbm"].options} - {"report"}
     cases = read_manifest(options.source, "cbm", columns=options.columns, labelled=False, skip=others).cases
     refuse_all(options.source.name, [problem for case in cases for problem in case.get("problems", ())])
@@ -60,7 +59,7 @@ def _write_sheet(options: Namespace, bank: Any, read: Callable[..., Any]) -> Non
     if not (texts := [report_of(case) for case in cases]):
         raise InputError(f"{options.source.name} has no report in its 'report' column.")
     extractions: dict[str, Extraction] = {}
-    for case, text in zip(tqdm(cases, "Reading reports", leave=False, delay=2, mininterval=1), texts, strict=True):
+    for case, text in zip(progress(cases, "Reading reports"), texts, strict=True):
         try:
             extractions[case["case_id"]] = read(text, bank, shared=case["shares_report"])
         except InputError as error:  # an endpoint that has answered before need not cost the other reports

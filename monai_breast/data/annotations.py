@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from monai_breast.data.boxes import Box, as_markups
-from monai_breast.data.files import file_stem, read_json, relative_path, unescaped, visible_files, write_csv, write_json
+from monai_breast.data.columns import find_columns
+from monai_breast.data.files import read_json, read_record, unescaped, write_csv, write_json
 from monai_breast.data.layouts import LAYOUTS
-from monai_breast.data.manifest import Case, find_columns, manifest_columns
-from monai_breast.errors import InputError, refuse_all
+from monai_breast.data.manifest import Case, manifest_columns
+from monai_breast.data.paths import file_stem, relative_path, visible_files
+from monai_breast.errors import refuse_all
 
 FORMAT_VERSION = 1
 _LAYOUT = LAYOUTS["cbm"]
@@ -34,12 +36,9 @@ class AnnotationFolder:
     def claim(self) -> None:
         """Make it if it is new. A folder that holds anything else is refused."""
         record = self.root / "annotations.json"
-        if not record.exists():
-            if self.root.is_file() or any(visible_files(self.root)):
-                raise InputError(f"{self.root} holds other files. Give a new folder with -o.")
+        if not (self.root.is_file() or any(visible_files(self.root))):
             write_json(record, {"format_version": FORMAT_VERSION})
-        if read_json(record).get("format_version") != FORMAT_VERSION:
-            raise InputError(f"{self.root} was not written by this release or an earlier one. Upgrade monai-breast.")
+        read_record(record, FORMAT_VERSION, f"{self.root} holds other files. Give a new folder with -o.")
 
     def revisions(self, case_id: str) -> list[Path]:
         """From the first."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from monai_breast.data.cdd_descriptors import MASS_SHEET, NON_MASS_SHEET, concepts_cell
-from monai_breast.data.files import visible_files, write_csv
+from monai_breast.data.files import write_csv
+from monai_breast.data.paths import visible_files
 from monai_breast.data.sheets import plain_name, read_sheet, worksheet_names
 from monai_breast.errors import InputError, refuse_all
 

@@ -67,7 +67,7 @@ def _segment_box(dataset: Dataset, number: int) -> Box | None:
         inside = (pixels > pixels.max() / 2) & np.array(own)[:, None, None]
     if not inside.any():
         return None
-    normal = _axes(*frames[0].steps)[:, 2]
+    normal = frames[0].normal
     depths = np.array([one.origin @ normal for one in frames])
     declared = [frames[0].value("PixelMeasuresSequence", name) for name in ("SpacingBetweenSlices", "SliceThickness")]
     gaps = np.diff(np.sort(depths))

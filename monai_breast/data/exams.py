@@ -10,11 +10,11 @@ from typing import NamedTuple
 from pydicom import Dataset
 
 from monai_breast.data.case_rows import Case, image_stem, only_entry
-from monai_breast.data.files import files_under
 from monai_breast.data.images.dicom import open_dicom, side_of, view_of
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.data.images.image import reading
 from monai_breast.data.intake.roles import role_of
+from monai_breast.data.paths import files_under
 from monai_breast.errors import InputError
 
 Exam = dict[int, str]  # by a case's index, its side

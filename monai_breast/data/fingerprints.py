@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from monai_breast.data.files import replacing
+from monai_breast.data.files import writing
 
 _SIDE, _WORKING_SIDE = 48, 256
 _TISSUE_FROM, _FLAT_UNDER = 0.08, 0.001  # as shares of the picture's range
@@ -70,7 +70,7 @@ class Fingerprints:
     signatures_of: np.ndarray
 
     def save(self, path: Path) -> None:
-        with replacing(path) as partial, partial.open("wb") as file:
+        with writing(path) as file:
             np.savez_compressed(file, **vars(self))
 
     @classmethod

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from monai_breast.data import lesion_cells
-from monai_breast.data.files import b_value_file
 from monai_breast.data.findings import parse_findings
+from monai_breast.data.paths import b_value_file
 from monai_breast.data.sheets import plain_name
 from monai_breast.errors import InputError
 

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from monai_breast.data.case_rows import Case, case_conflicts, group_rows, make_case, patient_conflicts
+from monai_breast.data.columns import find_columns
 from monai_breast.data.exclusions import read_exclusions
 from monai_breast.data.files import unescaped
 from monai_breast.data.labels import LabelWords, birads_category
 from monai_breast.data.layouts import LAYOUTS, Layout
-from monai_breast.data.sheets import Sheet, plain_name, read_sheet
-from monai_breast.errors import InputError, refuse_all, suggest
+from monai_breast.data.sheets import plain_name
+from monai_breast.errors import InputError, refuse_all
 
 _COMMON_COLUMNS = ("patient_id", "label", "case_id", "cohort", "synthetic")
 _SAYS_EXTERNAL = re.compile("(?<!non)(?<!not)external")
@@ -200,37 +201,6 @@ def describe_rows(rows: Sequence[int]) -> str:
         return f"row {rows[0]}"
     consecutive = rows[-1] - rows[0] == len(rows) - 1
     return f"rows {rows[0]}-{rows[-1]}" if consecutive else f"rows {', '.join(map(str, rows))}"
-
-
-def find_columns(
-    path: Path,
-    ours: Sequence[str],
-    columns: Mapping[str, str] | None,
-    covariates: Sequence[str],
-    required: Sequence[str],
-    worksheet: str | None = None,
-) -> tuple[Sheet, dict[str, int]]:
-    """Read a sheet, and find in it our columns under the user's names, and the covariates."""
-    columns = columns or {}
-    if not isinstance(columns, Mapping) or not all(isinstance(name, str) for name in columns.values()):
-        raise InputError("""columns maps our names to yours, such as '{"image": "File name"}'.""")
-    refuse_all("Setting 'columns'", [f"{n!r} is not ours. {suggest(n, ours)}" for n in columns if n not in ours])
-    names = {str(name): str(name) for name in (*ours, *covariates)} | dict(columns)
-    sheet = read_sheet(path, names.values(), worksheet)
-    return sheet, _positions(path, sheet, names, {*required, *columns, *map(str, covariates)})
-
-
-def _positions(path: Path, sheet: Sheet, names: Mapping[str, str], required: set[str]) -> dict[str, int]:
-    header = [plain_name(cell) for cell in sheet.header]
-    problems = []
-    for ours, theirs in names.items():
-        if header.count(plain_name(theirs)) > 1:
-            problems.append(f"the column {theirs!r} appears twice. Remove one.")
-        elif ours in required and plain_name(theirs) not in header:
-            remedy = f""" Rename it, or map it: --columns '{{"{ours}": "your name"}}'.""" if ours == theirs else ""
-            problems.append(f"there is no column {theirs!r}. {suggest(theirs, filter(None, sheet.header))}{remedy}")
-    refuse_all(path.name, problems)
-    return {ours: header.index(plain_name(theirs)) for ours, theirs in names.items() if plain_name(theirs) in header}
 
 
 def _existing_path(folder: Path, cell: str) -> str:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.files import read_json
-from monai_breast.errors import InputError
+from monai_breast.data.files import read_record
 
 FORMAT_VERSION = 1
 SHIPPED = "cem"  # the name of the model in the package, and of its bundle
@@ -58,12 +57,5 @@ class ModelFolder:
 
     def record(self) -> dict[str, Any]:
         """The `model` entry of the metadata: bundle, marks, calibration, threshold and results."""
-        try:
-            record = read_json(self.metadata_path)["model"]
-        except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(
-                f"{self.root} is not an exported model. Make one with: monai-breast export STUDY -o MODEL"
-            ) from None
-        if record.get("format_version") != FORMAT_VERSION:
-            raise InputError(f"{self.root} was not written by this release or an earlier one. Upgrade monai-breast.")
-        return record
+        absent = f"{self.root} is not an exported model. Make one with: monai-breast export STUDY -o MODEL"
+        return read_record(self.metadata_path, FORMAT_VERSION, absent, "model")

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from monai_breast.data.concepts import ConceptBank, concept_title, group_of
-from monai_breast.data.files import read_json, write_csv, write_json
+from monai_breast.data.files import read_record, write_csv, write_json
 from monai_breast.data.labels import birads_category
 from monai_breast.data.sheets import plain_name, read_sheet
 from monai_breast.data.workbooks import write_workbook
@@ -82,13 +82,9 @@ class ReaderStudy:
 
     @classmethod
     def open(cls, root: Path) -> "ReaderStudy":
-        try:
-            key = read_json(root / "key.json")
-            if key.pop("format_version") != FORMAT_VERSION:
-                raise InputError(f"{root} was not written by this release or an earlier one. Upgrade monai-breast.")
-            return cls(root, **key)
-        except (OSError, KeyError, TypeError, AttributeError):
-            raise InputError(f"{root} is not a reader study. Make one with: monai-breast readers worksheets") from None
+        absent = f"{root} is not a reader study. Make one with: monai-breast readers worksheets"
+        key = read_record(root / "key.json", FORMAT_VERSION, absent)
+        return cls(root, **{name: value for name, value in key.items() if name != "format_version"})
 
     def worksheet(self, phase: str, reader: str) -> Path:
         return self.root / f"phase{phase}" / f"{reader}.xlsx"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monai_breast.data.files import read_csv, read_json, replacing
+from monai_breast.data.files import read_csv, read_record, writing
 from monai_breast.errors import InputError
 
 FORMAT_VERSION = 1
@@ -97,12 +97,8 @@ class StudyFolder:
         return any(any(self.root.glob(pattern.relative_to(self.root).as_posix())) for pattern in patterns)
 
     def record(self) -> dict[str, Any]:
-        if not self.record_path.is_file():
-            raise InputError(f"{self.root} is not a study folder: it has no study.json.")
-        record = read_json(self.record_path)
-        if record.get("format_version") != FORMAT_VERSION:
-            raise InputError(f"{self.record_path} was not written by this release or an earlier one. Upgrade it.")
-        return record
+        absent = f"{self.root} is not a study folder: its study.json is missing or damaged."
+        return read_record(self.record_path, FORMAT_VERSION, absent)
 
     def predictions(self) -> pd.DataFrame:
         if not self.predictions_path.is_file():
@@ -115,7 +111,7 @@ class StudyFolder:
             np.cumsum([len(one) for one in jpegs.values()]),
             np.frombuffer(b"".join(jpegs.values()), np.uint8),
         )
-        with replacing(self.thumbnails_path) as partial, partial.open("wb") as file:
+        with writing(self.thumbnails_path) as file:
             np.savez(file, cases=list(jpegs), ends=ends, jpegs=joined)
 
     def thumbnails(self) -> dict[str, bytes]:

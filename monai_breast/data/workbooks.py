@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.files import replacing
+from monai_breast.data.files import writing
 
 _WIDEST = 70
 
@@ -57,5 +57,5 @@ def write_workbook(
             )
             drop_down.add(f"{letter}{top + 1}:{letter}{top + len(rows)}")
     sheet.freeze_panes, sheet.auto_filter.ref = f"B{top + 1}", f"A{top}:{letter}{top + len(rows)}"
-    with replacing(path) as partial, partial.open("wb") as file:
+    with writing(path) as file:
         book.save(file)

@@ -1,18 +1,11 @@
-"""Choices that depend on the machine: device, precision and memory allocation."""
+"""Choices that depend on the machine: device and precision."""
 
-import ctypes
-import gc
-import platform
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 from torch import nn
 
 from monai_breast.errors import InputError
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # glibc's malloc.h
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -43,32 +36,3 @@ def place(network: nn.Module, device: torch.device) -> nn.Module:
             layout = torch.channels_last if isinstance(layer, nn.Conv2d) else torch.channels_last_3d
             layer.to(memory_format=layout)
     return network
-
-
-@contextmanager
-def collecting_new_objects() -> Iterator[None]:
-    """Have the garbage collector pass over the imported libraries' objects, which take it half a second each time."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
-
-
-@contextmanager
-def reusing_memory() -> Iterator[None]:
-    """Have glibc keep freed blocks. By default it unmaps each large activation, and every step faults them in anew."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_TRIM_THRESHOLD, -1)
-    try:
-        yield
-    finally:
-        # glibc cannot be asked for its settings; these are where its own adjustment ends up.
-        libc.mallopt(_M_MMAP_MAX, 65536)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-        libc.malloc_trim(0)

@@ -5,10 +5,9 @@ from typing import Any
 
 import torch
 
-from monai_breast.data.files import replacing
+from monai_breast.data.files import writing
 
 
 def save_tensors(path: Path, content: Any) -> None:
-    """Through Python's own file, so that a full disk is told as that."""
-    with replacing(path) as partial, partial.open("wb") as file:
+    with writing(path) as file:
         torch.save(content, file)

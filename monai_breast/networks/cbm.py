@@ -67,7 +67,7 @@ def input_subsets(present: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 class ConceptModel(nn.Module):
     """From a lesion's sequences, kinetics and size to its concepts and its probability of malignancy.
 
-    The encoders, the fusion and the black box train together. `engines.stages` then fits the rest; until it has,
+    The encoders, the fusion and the black box train together. `ConceptStages` then fits the rest; until it has,
     `probability` is the black box's.
 
     Args:

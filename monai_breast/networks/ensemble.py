@@ -12,11 +12,10 @@ from torch.nn import functional
 from monai_breast.data.concepts import UNKNOWN
 from monai_breast.networks.bottleneck import KINETIC_CONCEPTS
 from monai_breast.networks.cbm import ConceptModel
-from monai_breast.networks.classifier import ImageClassifier
-from monai_breast.networks.evidence import EvidenceNet
 from monai_breast.stats.calibration import LEAST_SCORE
 
 _FULL_SIZE_MM = 1000
+_PICTURE_AXES = 4  # of a batch; bags and lesions have one more
 Inputs = tuple[torch.Tensor, Mapping[str, torch.Tensor]]
 
 
@@ -78,7 +77,7 @@ class _EachCase(nn.Module):
 def packed(member: nn.Module, inputs: Sequence[Inputs]) -> torch.Tensor:
     """One case's inputs for each member as one tensor, as the model's `network_data_format` describes it."""
     images, rest = inputs[0]
-    if isinstance(member, ImageClassifier | EvidenceNet):  # each has its own histogram reference
+    if images.ndim == _PICTURE_AXES:  # each member has its own histogram reference
         return torch.cat([own for own, _ in inputs], dim=1)
     if not isinstance(member, ConceptModel):
         return images
@@ -88,7 +87,7 @@ def packed(member: nn.Module, inputs: Sequence[Inputs]) -> torch.Tensor:
 
 
 def _unpacked(member: nn.Module, at: int, case: torch.Tensor) -> Inputs:
-    if isinstance(member, ImageClassifier | EvidenceNet):
+    if case.ndim == _PICTURE_AXES:
         return case[:, at : at + 1], {}
     if not isinstance(member, ConceptModel):
         return case, {}

@@ -12,11 +12,11 @@ import numpy as np
 from scipy.ndimage import affine_transform, gaussian_filter
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
-from tqdm import tqdm
 
 from monai_breast.data.files import write_csv, write_json, write_text
 from monai_breast.phantoms.lesion_shapes import SIDE, draw_mass, texture
 from monai_breast.phantoms.report_texts import draft_report
+from monai_breast.progress import progress
 
 # The chance of each concept in a benign and in a malignant lesion.
 _CHANCES = {
@@ -51,9 +51,7 @@ def write_cohort(folder: str | Path, patients: int = 220) -> Path:
         external = patients - patients // 8 * (patients >= 100)
         with ThreadPoolExecutor(min(4, cpu_count() or 1)) as pool:
             written = pool.map(lambda pair: _write_lesion(folder, *pair, external=pair[0] >= external), lesions)
-            rows = list(
-                tqdm(written, "Drawing phantoms", len(lesions), leave=False, unit="lesion", delay=2, mininterval=1)
-            )
+            rows = list(progress(written, "Drawing phantoms", len(lesions)))
         write_csv(manifest, [*_COLUMNS, "report", "synthetic"], (row | {"synthetic": "yes"} for row in rows))
     return manifest
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from monai_breast.data.files import new_folder
+from monai_breast.data.outputs import new_folder
 from monai_breast.data.reader_study import CATEGORIES, PHASES, ReaderStudy
 
 

@@ -5,8 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.files import file_stem, write_csv
+from monai_breast.data.files import write_csv
 from monai_breast.data.manifest import Case
+from monai_breast.data.paths import file_stem
 from monai_breast.data.prediction import Prediction
 from monai_breast.reports.pages import data_uri, write_page
 from monai_breast.reports.structured import LesionReporter

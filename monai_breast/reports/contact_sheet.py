@@ -9,21 +9,12 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from monai_breast.data.manifest import Manifest, describe_rows
-from monai_breast.errors import InputError
 from monai_breast.reports.pages import data_uri, write_page
 from monai_breast.reports.tables import estimate_cell
 from monai_breast.stats.bootstrap import Estimate
 
 TITLE = "monai-breast check"
-_OUTPUTS = ("index.html", "problems.csv", "suggested_exclusions.csv", "shortcuts.csv")
 _MOST_SHOWN, _NEIGHBOURS = 3000, 5
-
-
-def claim_check_folder(folder: Path) -> None:
-    """Only an earlier check's files may be replaced."""
-    page, taken = folder / "index.html", [name for name in _OUTPUTS if (folder / name).exists()]
-    if taken and not (page.exists() and TITLE.encode() in page.read_bytes()):
-        raise InputError(f"{folder} already holds {', '.join(taken)}, which no check wrote. Give another -o.")
 
 
 def write_contact_sheet(

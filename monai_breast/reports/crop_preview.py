@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from monai_breast.data.files import write_csv
-from monai_breast.data.manifest import Case, describe_rows
+from monai_breast.data.manifest import describe_rows
 from monai_breast.errors import InputError
-from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
 from monai_breast.reports.pictures import BLUE, ORANGE, coloured, png
+from monai_breast.reports.preview_folder import PreviewFolder
 from monai_breast.transforms.ct_slices import Slice
 
 _COLUMNS = ("case_id", "slice", "side", "x0", "y0", "x1", "y1", "row", "file", "anterior", "oriented_by")
@@ -48,32 +46,14 @@ def preview_case(slices: Sequence[Slice], cropped: Mapping[str, Any], window: tu
     )
 
 
-def write_preview(
-    folder: Path, cases: Sequence[Case], previews: Iterable[CasePreview | InputError], *, synthetic: bool
-) -> list[str]:
-    """Write the page, its pictures and the table, replacing an earlier preview. Returns the cases' problems."""
-    pictures = open_preview(folder)
-    shown, rows = [], []
-    failed: list[str] = []
-    for number, (case, preview) in enumerate(zip(cases, previews, strict=True)):
-        if isinstance(preview, InputError):
-            failed += preview.args
-            continue
-        figures = []
-        for index, picture in enumerate(preview.pictures):
-            (pictures / (name := f"case{number}_{index}.png")).write_bytes(picture)
-            figures.append({"src": f"{pictures.name}/{name}", "crops": preview.crops[2 * index : 2 * index + 2]})
-        shown.append(
-            {
-                "id": case["case_id"],
-                "rows": describe_rows(case["rows"]),
-                "figures": figures,
-                "skipped": preview.skipped,
-                "searched": preview.searched,
-            }
-        )
+def write_crops(folder: PreviewFolder, previews: Iterable[CasePreview | InputError]) -> None:
+    cases, rows = [], []
+    for number, case, preview in folder.shown(previews):
+        figures = [
+            {"src": folder.add_picture(picture, number, index), "crops": preview.crops[2 * index : 2 * index + 2]}
+            for index, picture in enumerate(preview.pictures)
+        ]
+        about = {"id": case["case_id"], "rows": describe_rows(case["rows"]), "figures": figures}
+        cases.append(about | {"skipped": preview.skipped, "searched": preview.searched})
         rows += [{"case_id": case["case_id"], **crop} for crop in preview.crops]
-    write_csv(folder / "preview.csv", _COLUMNS, rows)
-    about = {"synthetic": synthetic, "signature": PREVIEW_TITLE}
-    write_page(folder / "index.html", "crop_preview.html", cases=shown, failed=failed, **about)
-    return failed
+    folder.finish("crop_preview.html", _COLUMNS, rows, cases=cases)

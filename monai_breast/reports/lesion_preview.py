@@ -1,18 +1,15 @@
 """The MRI preview: each lesion's box on each sequence, the network's planes, and the time-intensity curve."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from monai_breast.data.files import write_csv
-from monai_breast.data.manifest import Case
 from monai_breast.engines.lesions import CollateLesions, PrepareLesions
 from monai_breast.errors import InputError
 from monai_breast.reports.lesion_strip import lesion_strip
-from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
+from monai_breast.reports.preview_folder import PreviewFolder
 from monai_breast.transforms.lesion_steps import IMAGE_SEQUENCES
 
 _COLUMNS = (
@@ -65,21 +62,9 @@ def _cell(value: Any) -> Any:
     return "" if value is None else round(value, 1) if isinstance(value, float) else value
 
 
-def write_lesions(
-    folder: Path, cases: Sequence[Case], previews: Iterable[LesionPreview | InputError], *, synthetic: bool
-) -> list[str]:
-    """Write the page, its pictures and the table. Returns the cases' problems."""
-    pictures, rows, failed = open_preview(folder), [], list[str]()
-    for number, (case, preview) in enumerate(zip(cases, previews, strict=True)):
-        if isinstance(preview, InputError):
-            failed += preview.args
-            continue
-        (pictures / (picture := f"case{number}_0.png")).write_bytes(preview.picture)
-        rows.append(
-            preview.facts | {"case_id": case["case_id"], "row": case["rows"][0], "src": f"{pictures.name}/{picture}"}
-        )
-    write_csv(folder / "preview.csv", _COLUMNS, rows)
-    rows.sort(key=lambda row: (not row["doubts"], row["row"]))
-    about = {"signature": PREVIEW_TITLE, "synthetic": synthetic}
-    write_page(folder / "index.html", "lesion_preview.html", rows=rows, failed=failed, **about)
-    return failed
+def write_lesions(folder: PreviewFolder, previews: Iterable[LesionPreview | InputError]) -> None:
+    rows = [
+        one.facts | {"case_id": case["case_id"], "row": case["rows"][0], "src": folder.add_picture(one.picture, number)}
+        for number, case, one in folder.shown(previews)
+    ]
+    folder.finish("lesion_preview.html", _COLUMNS, rows)

@@ -8,9 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from monai_breast.data.study_folder import StudyFolder
-from monai_breast.reports.concept_results import (
-    stored_array,
-)
+from monai_breast.reports.concept_results import stored_array
 from monai_breast.reports.lesion_figures import delong_chart, embedding_chart
 from monai_breast.reports.results import StudyResults
 from monai_breast.reports.tables import Table, estimate_cell, number

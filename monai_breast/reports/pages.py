@@ -1,6 +1,8 @@
 """Self-contained HTML pages. Everything put into a template is escaped."""
 
 import base64
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monai_breast.data.concepts import concept_title
 from monai_breast.data.files import write_text
+from monai_breast.data.outputs import locked
 from monai_breast.errors import InputError
 
-PREVIEW_TITLE = "monai-breast preview"
 _TEMPLATES = Environment(
     loader=PackageLoader("monai_breast.reports"),
     autoescape=True,
@@ -43,12 +45,14 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, render(template, **values))
 
 
-def open_preview(folder: Path) -> Path:
-    """Clear an earlier preview's pictures and return their folder, unless the page there is not a preview."""
-    page, pictures = folder / "index.html", folder / "preview_pictures"
-    if page.exists() and PREVIEW_TITLE.encode() not in page.read_bytes():
-        raise InputError(f"{page} is not a preview, and would be overwritten. Give another folder.")
-    pictures.mkdir(parents=True, exist_ok=True)
-    for stale in pictures.glob("case*_*.png"):
-        stale.unlink()
-    return pictures
+@contextmanager
+def page_folder(folder: Path, title: str, tables: Sequence[str]) -> Iterator[None]:
+    """Hold a folder for an `index.html` of this title, and its tables. Only an earlier run's may be replaced.
+
+    The page vouches for the tables, so write it first.
+    """
+    with locked(folder):
+        page, taken = folder / "index.html", [name for name in ("index.html", *tables) if (folder / name).exists()]
+        if taken and not (page.is_file() and f"<title>{title}<".encode() in page.read_bytes()):
+            raise InputError(f"{folder} already holds {', '.join(taken)}, not from {title}. Give another folder.")
+        yield

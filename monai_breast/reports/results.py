@@ -10,6 +10,7 @@ import pandas as pd
 from monai_breast.data.files import read_json
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.reports.case_facts import above_chance, read_context, shortcut_aurocs, study_splits
+from monai_breast.reports.tables import bracketed
 from monai_breast.stats.bootstrap import Estimate, bootstrap, point_metrics
 from monai_breast.stats.calibration import Calibration, fit_calibration
 from monai_breast.stats.comparisons import DeLong, delong
@@ -164,7 +165,7 @@ class StudyResults:
 
     def headline(self, arm: str) -> str:
         value, low, high = self.estimates[arm, self.primary]["auroc"].interval().values()
-        marks = "".join(f" [{mark}]" for mark in self.record["marks"])
+        marks = bracketed(self.record["marks"])
         if value is None or low is None or high is None:
             return f"{arm}: no AUROC, since the held-out cases are all of one class.{marks}"
         chance = " This does not differ from chance." if low <= 0.5 <= high else ""

@@ -4,18 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 from monai_breast.data.case_rows import image_stem
-from monai_breast.data.files import content_digest, read_json, write_bytes, write_csv, write_json
+from monai_breast.data.files import read_json, write_bytes, write_json
 from monai_breast.data.manifest import Case
+from monai_breast.data.paths import content_digest
 from monai_breast.errors import InputError
-from monai_breast.reports.pages import PREVIEW_TITLE, open_preview, write_page
 from monai_breast.reports.pictures import BLUE, ORANGE, coloured, png, side_by_side
+from monai_breast.reports.preview_folder import PreviewFolder
 from monai_breast.transforms.grey import as_bytes, channels, fitted_within, resized
 
 _COLUMNS = ("case_id", "row", "mask", "view", "chest_wall", "muscle", "breast_share", "doubts")
@@ -48,32 +48,23 @@ def preview_stages(found: Mapping[str, Any], stages: Mapping[str, Any]) -> Stage
     return StagePreview(png(side_by_side(list(panels.values()), list(panels))), png(mask * np.uint8(255)), facts)
 
 
-def write_stages(
-    folder: Path, cases: Sequence[Case], previews: Iterable[StagePreview | InputError], **about: Any
-) -> list[str]:
-    """Write the page, its pictures, the masks and the table. Returns the cases' problems."""
-    pictures, rows, failed = open_preview(folder), [], list[str]()
-    ledger = pictures / "masks.json"  # by which a later preview tells our masks from edited ones
-    written = read_json(ledger) if ledger.exists() else {}
-    for number, (case, name, preview) in enumerate(zip(cases, _mask_names(cases), previews, strict=True)):
-        if isinstance(preview, InputError):
-            failed += preview.args
-            continue
-        path, facts = folder / "masks" / name, dict(preview.facts)
-        if not path.exists() or written.get(name) == content_digest(path):
+def write_stages(folder: PreviewFolder, previews: Iterable[StagePreview | InputError], **about: Any) -> None:
+    """With the masks."""
+    ledger = folder.pictures / "masks.json"  # by which a later preview tells our masks from edited ones
+    written, names, rows = read_json(ledger) if ledger.exists() else {}, _mask_names(folder.cohort.cases), []
+    for number, case, preview in folder.shown(previews):
+        name, facts = names[number], dict(preview.facts)
+        path = folder.root / "masks" / name
+        if not path.exists() or written.get(name) == content_digest(path) or path.read_bytes() == preview.mask:
             write_bytes(path, preview.mask)
             written[name] = content_digest(path)
-        elif path.read_bytes() != preview.mask and str(path.resolve()) not in case["mask"]:
+        elif str(path.resolve()) not in case["mask"]:
             kept = "its file in masks was edited and is kept, but is used only if the mask column lists it"
             facts["doubts"] = "; ".join(filter(None, [facts["doubts"], kept]))
-        (pictures / (picture := f"case{number}_0.png")).write_bytes(preview.picture)
-        place = {"row": case["rows"][0], "mask": f"masks/{name}", "src": f"{pictures.name}/{picture}"}
+        place = {"row": case["rows"][0], "mask": f"masks/{name}", "src": folder.add_picture(preview.picture, number)}
         rows.append({"case_id": case["case_id"], **place, **facts})
     write_json(ledger, written)
-    write_csv(folder / "preview.csv", _COLUMNS, rows)
-    rows.sort(key=lambda row: (not row["doubts"], row["row"]))
-    write_page(folder / "index.html", "stage_preview.html", rows=rows, failed=failed, signature=PREVIEW_TITLE, **about)
-    return failed
+    folder.finish("stage_preview.html", _COLUMNS, rows, **about)
 
 
 def _mask_names(cases: Sequence[Case]) -> list[str]:

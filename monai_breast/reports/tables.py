@@ -10,6 +10,11 @@ from monai_breast.stats.bootstrap import Estimate
 Table = dict[str, Any]
 
 
+def bracketed(marks: Sequence[str]) -> str:
+    """Such as ` [synthetic]`, for the end of a line."""
+    return "".join(f" [{mark}]" for mark in marks)
+
+
 def number(value: float, digits: int = 3) -> str:
     return "n/a" if pd.isna(value) else f"{value:.{digits}f}"
 

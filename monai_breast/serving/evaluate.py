@@ -1,26 +1,26 @@
 """A frozen model on a labelled external cohort: the `run` of `evaluate.json`. Nothing is fitted or chosen."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from monai_breast.data.files import new_folder, read_json, write_csv, write_json
-from monai_breast.data.fingerprints import Fingerprints
-from monai_breast.data.manifest import Case, Manifest
-from monai_breast.data.model_folder import ModelFolder
+from monai_breast.data.files import write_csv, write_json
+from monai_breast.data.manifest import Manifest
+from monai_breast.data.outputs import new_folder
 from monai_breast.data.prediction import Prediction
 from monai_breast.data.study_folder import FORMAT_VERSION, LESIONS_FILE, PREDICTION_COLUMNS, StudyFolder
-from monai_breast.engines.hardware import reusing_memory
-from monai_breast.errors import InputError, exit_on_input_error, refuse_all
+from monai_breast.engines.memory import reusing_memory
+from monai_breast.errors import exit_on_input_error, refuse_all
+from monai_breast.progress import progress
 from monai_breast.reports.cohort_table import cohort_table
 from monai_breast.reports.study_report import write_report
 from monai_breast.serving.model_source import local_model
-from monai_breast.serving.predictor import Predictor, load_weights, progress
+from monai_breast.serving.overlap import find_overlap, source_study
+from monai_breast.serving.predictor import Predictor
 from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
 from monai_breast.study.audit import audit_images
 from monai_breast.study.cohort import load_cohort
@@ -53,7 +53,7 @@ def evaluate(model: Path, manifest: Path, output_dir: Path, **settings: Any) -> 
     """Write a study folder with one arm and the fold `ensemble`, whole or not at all. The settings are the config's."""
     with new_folder(output_dir) as root, reusing_memory():
         predictor, folder = Predictor(model, settings["device"]), StudyFolder(root)
-        study = _source_study(model, settings["study"], predictor.record["arm"]) if settings["check_overlap"] else None
+        study = source_study(model, settings["study"], predictor.record["arm"]) if settings["check_overlap"] else None
         options = {name: settings[name] for name in ("columns", "labels", "covariates", "exclusions")}
         cohort = load_cohort(manifest, predictor.record["bundle"], all_external=True, **options)
         cases, truths = cohort.cases, {}
@@ -64,10 +64,10 @@ def evaluate(model: Path, manifest: Path, output_dir: Path, **settings: Any) -> 
             return one
 
         audit = audit_images(cases, prepared)
-        overlap, retested = _overlap(study, audit.fingerprints, cases) if study else ([], False)
+        overlap, retested = find_overlap(study, audit.fingerprints, cases) if study else ([], False)
         refuse_all("Images", [*(problem.text for problem in audit.problems), *overlap])
         uncorrected = [case | {"corrections": None} for case in cases]
-        scored = list(progress(predictor.each(uncorrected, explain=False), len(cases)))
+        scored = list(progress(predictor.each(uncorrected, explain=False), "Scoring", len(cases)))
         refuse_all("Images", [one.reason for one in scored if one.probability is None])
 
         record, arm = _record(predictor.record, cohort, settings), predictor.record["arm"]
@@ -133,42 +133,3 @@ def _concepts(folder: Path, predictor: Any, scored: Sequence[Prediction], truths
     )
     learned = {"trained": ensemble.trained.tolist(), "measured": measured.tolist(), "weight": [None] * len(measured)}
     return {"fitted": {"bank": vars(bank)}, "stages": {"concepts": learned}}
-
-
-def _source_study(model: Path, named: Path | None, arm: str) -> StudyFolder:
-    """A model holds no path and nothing about patients, so its study is recognised by the weights."""
-    ours = load_weights(ModelFolder(model).weights_path)
-    for study in [StudyFolder(named)] if named else _studies_near(model):
-        path = study.fold_path(arm, study.record()["folds"][0]) / "model.pt"
-        theirs = load_weights(path) if path.exists() else {}
-        if theirs and all(torch.equal(ours.get(f"0.{name}", torch.empty(0)), one) for name, one in theirs.items()):
-            if not study.fingerprints_path.exists():
-                raise InputError(f"{study.root} has no image fingerprints yet. Run its command again, which adds them.")
-            return study
-    raise InputError(
-        f"{f'{named} is not' if named else 'No study near the model is'} the one that the model came from, so its "
-        "training cases cannot be recognised. Give its folder as --study; or, if you do not have it, "
-        "use --check_overlap false."
-    )
-
-
-def _studies_near(model: Path) -> Iterator[StudyFolder]:
-    roots = dict.fromkeys([*model.resolve().parents[:2], Path.cwd()])
-    for pattern in ("*/splits.json", "*/*/splits.json"):
-        found = (StudyFolder(path.parent) for root in roots if root.parent != root for path in root.glob(pattern))
-        yield from (study for study in found if study.record_path.exists() and (study.root / "arms").is_dir())
-
-
-def _overlap(study: StudyFolder, ours: Fingerprints, cases: Sequence[Case]) -> tuple[list[str], bool]:
-    """The rows that were trained on, and whether any were in the study's test set.
-
-    Validation patients chose checkpoints, calibration and threshold, so they count as trained on.
-    """
-    theirs, folds = Fingerprints.load(study.fingerprints_path), read_json(study.splits_path).values()
-    used = {patient for fold in folds for side in ("train", "validation") for patient in fold[side]}
-    rows = {case["case_id"]: case["rows"][0] for case in cases}
-    tested = {patient for fold in folds for patient in fold["test"]}
-    shared = [(rows[ours.cases[a]], theirs.patients[b], how) for (a, b), how in ours.shared_with(theirs).items()]
-    found = {row: how for row, patient, how in shared if patient in used}
-    lines = [f"row {n}: the model was trained on a case with {found[n]}. Remove or exclude it." for n in sorted(found)]
-    return lines, any(patient in tested for _, patient, _ in shared)

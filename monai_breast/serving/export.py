@@ -7,8 +7,9 @@ from typing import Any
 
 from monai_breast.bundle_paths import bundle_path
 from monai_breast.data.concepts import ConceptBank, group_of
-from monai_breast.data.files import new_folder, read_json, write_csv, write_json
+from monai_breast.data.files import read_json, write_csv, write_json
 from monai_breast.data.model_folder import FORMAT_VERSION, ModelFolder
+from monai_breast.data.outputs import new_folder
 from monai_breast.data.study_folder import StudyFolder
 from monai_breast.engines.tensor_files import save_tensors
 from monai_breast.errors import InputError, suggest

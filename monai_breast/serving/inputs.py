@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from monai_breast.data.files import visible_files
 from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import Case, image_cases, read_manifest
 from monai_breast.data.model_folder import ModelFolder
+from monai_breast.data.paths import visible_files
 from monai_breast.data.sheets import SHEET_ENDINGS
 from monai_breast.errors import InputError
 

@@ -3,25 +3,29 @@
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from monai_breast.data.categories import Rules, read_rules
-from monai_breast.data.files import content_digest, write_text
+from monai_breast.data.files import write_text
 from monai_breast.data.findings import with_findings
 from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import Case
 from monai_breast.data.model_folder import ModelFolder
+from monai_breast.data.outputs import locked
+from monai_breast.data.paths import content_digest
 from monai_breast.data.prediction import Prediction
-from monai_breast.engines.hardware import reusing_memory
+from monai_breast.engines.memory import reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error
+from monai_breast.progress import progress
 from monai_breast.reports.case_pages import OUTPUTS, write_predictions
 from monai_breast.reports.structured import LesionReporter
+from monai_breast.reports.tables import bracketed
 from monai_breast.serving.frozen import FROZEN_IDS
 from monai_breast.serving.inputs import Inputs, read_inputs
 from monai_breast.serving.model_source import local_model, shipped_model
-from monai_breast.serving.predictor import Predictor, progress
+from monai_breast.serving.predictor import Predictor
 from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_settings
 from monai_breast.study.invocation import calling_bundle
 
@@ -58,12 +62,12 @@ def predict(
         raise InputError("Corrections, rules and a language model are for MRI models. Leave them out.")
     cases, chosen = with_findings(cases, "corrections", corrections), read_rules(rules)
     predictor = Predictor(model, device)
-    marker = _claim(output, folder, cases, chosen)
     marks = predictor.marks(synthetic=synthetic)
     lesions = predictor.lesions
     reporter = LesionReporter(predictor.record, lesions.bank, marks, chosen, narrate) if lesions else None
-    with reusing_memory():
-        predictions: Iterator[Prediction] = progress(predictor.each(cases), len(cases))
+    with locked(output), reusing_memory():
+        marker = _claim(output, folder, cases, chosen)
+        predictions = progress(predictor.each(cases), "Scoring", len(cases))
         predictions = predictions if from_sheet else map(Prediction.without_rows, predictions)
         refused = write_predictions(output, cases, predictions, predictor.record, marks, reporter)
     if len(refused) == len(cases):
@@ -71,8 +75,9 @@ def predict(
         raise InputError(f"No case could be scored; see {output / 'predictions.csv'}.", *refused[:10])
     rest = f"; {len(refused)} cannot be assessed" if refused else ""
     rest += f"; {reporter.rejected} narratives were rejected for the template" if reporter and reporter.rejected else ""
-    noted = "".join(f" [{mark}]" for mark in marks)
-    return f"{len(cases) - len(refused)} of {len(cases)} cases scored{rest}.{noted} See {output / 'index.html'}"
+    return (
+        f"{len(cases) - len(refused)} of {len(cases)} cases scored{rest}.{bracketed(marks)} See {output / 'index.html'}"
+    )
 
 
 def run_inference() -> None:

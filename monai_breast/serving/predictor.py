@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from monai.bundle import ConfigParser
 from monai.engines import PrepareBatch
-from tqdm import tqdm
 
 from monai_breast.data.exams import Exam, find_exams, low_energy_cases
-from monai_breast.data.files import content_digest, read_json
+from monai_breast.data.files import read_json
 from monai_breast.data.manifest import Case
 from monai_breast.data.model_folder import ModelFolder
+from monai_breast.data.paths import content_digest
 from monai_breast.data.prediction import Prediction
 from monai_breast.engines.hardware import choose_device, place
 from monai_breast.errors import InputError, input_error_behind
@@ -33,10 +33,6 @@ def load_weights(path: Path) -> dict[str, torch.Tensor]:
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # torch's, pickle's, zip's or the file system's
         raise InputError(f"{path} is missing, damaged, or holds more than weights. Copy it again.") from error
-
-
-def progress(predictions: Iterator[Prediction], count: int) -> Iterator[Prediction]:
-    return iter(tqdm(predictions, "Scoring", count, unit="case", leave=False, delay=2, mininterval=1))
 
 
 class Predictor:

@@ -12,7 +12,7 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 from monai_breast.data.files import write_table
 from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import read_manifest
-from monai_breast.engines.hardware import reusing_memory
+from monai_breast.engines.memory import reusing_memory
 from monai_breast.errors import InputError
 from monai_breast.reports.case_pages import prediction_row
 from monai_breast.serving.predictor import Predictor

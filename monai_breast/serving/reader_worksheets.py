@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from monai_breast.data.categories import read_rules
 from monai_breast.data.concepts import ConceptBank
-from monai_breast.data.files import new_folder
 from monai_breast.data.findings import with_findings
 from monai_breast.data.manifest import Case, read_manifest
+from monai_breast.data.outputs import new_folder
 from monai_breast.data.prediction import Prediction
 from monai_breast.data.reader_study import PHASES, ReaderStudy, answers_of, questions_of
 from monai_breast.errors import InputError, refuse_all
+from monai_breast.progress import progress
 from monai_breast.reports.structured import LesionReporter
 from monai_breast.serving.predictor import Predictor
 from monai_breast.transforms.concept_labels import LabelConceptsd
@@ -49,7 +49,7 @@ def write_reader_study(
     cases = [case for case in with_findings(cohort.cases, "concepts", concept_sheet) if case["external"] == external]
     if len(cases) > MAX_LESIONS:
         raise InputError(f"A reader study has {MAX_LESIONS:,} lesions at most.")
-    marks = list(dict.fromkeys([*predictor.record["marks"], *["synthetic"] * cohort.synthetic]))
+    marks = predictor.marks(synthetic=cohort.synthetic)
     reporter = LesionReporter(predictor.record, bank, marks, read_rules(rules))
     questions = questions_of(bank, list(compress(bank.concepts, ensemble.trained)))
     # Codes differ between the phases, so that none recalls an earlier reading.
@@ -58,7 +58,7 @@ def write_reader_study(
     codes = random.choice(_CODES, (len(cases), len(PHASES)), replace=False)
     lesions, problems, now = [], [], time.time()
     with new_folder(output) as root:
-        for case, numbers in zip(tqdm(cases, "Scoring", leave=False, delay=2, mininterval=1), codes, strict=True):
+        for case, numbers in zip(progress(cases, "Scoring"), codes, strict=True):
             one = predictor(case | {"corrections": None})
             if one.probability is None:
                 problems.append(one.reason)

@@ -14,6 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from monai_breast.data.model_folder import ModelFolder
 from monai_breast.errors import InputError
+from monai_breast.reports.tables import bracketed
 from monai_breast.serving import pyfunc
 from monai_breast.serving.code_copy import copy_code, pinned_requirements
 from monai_breast.serving.predictor import Predictor
@@ -61,7 +62,7 @@ def register(model: Path, name: str, alias: str = "champion") -> str:
         client.finalize_logged_model(logged.model_id, "READY")
         if not client.search_registered_models(f"name = '{name}'"):
             client.create_registered_model(name)
-        marks = "".join(f" [{mark}]" for mark in record["marks"])
+        marks = bracketed(record["marks"])
         added = client.create_model_version(
             name,
             logged.model_uri,

@@ -2,13 +2,15 @@
 
 import logging
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from monai.bundle import ConfigParser
 
+from monai_breast.bundle_paths import bundle_path
 from monai_breast.errors import InputError, refuse_all, suggest
 from monai_breast.study.settings import check_names, read_json_words, references, resolve_settings
 
@@ -92,3 +94,21 @@ def _reach(config: Mapping[str, Any], names: set[str]) -> set[str]:
     """Top-level ids, with all that they refer to."""
     wider = names | {name.split("::")[0] for name in references([config.get(name) for name in names])}
     return names if wider == names else _reach(config, wider)
+
+
+def config_files(bundle: str, overlays: Sequence[Path | str]) -> list[str]:
+    """`train.json` and its overlays, of which the bundle's own can be given by name."""
+    configs = bundle_path(bundle) / "configs"
+    return list(map(str, [configs / "train.json", *(one if Path(one).exists() else configs / one for one in overlays)]))
+
+
+def first_arm(bundle: str, overlays: Sequence[Path | str], overrides: Mapping[str, Any]) -> Arm:
+    parser = ConfigParser()
+    try:
+        parser.read_config(config_files(bundle, overlays))
+        parser.read_meta(str(bundle_path(bundle) / "configs" / "metadata.json"))
+        parser.update(dict(overrides))
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"The config cannot be read: {error}") from error
+    parser.resolve_macro_and_relative_ids()
+    return make_arms(parser.get())[0]

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
-from monai_breast.data.files import replacing
+from monai_breast.data.files import writing
 from monai_breast.data.study_folder import LESIONS_FILE
 from monai_breast.errors import InputError
 from monai_breast.stats.calibration import fit_logit_calibration
@@ -59,7 +59,7 @@ class BottleneckStages:
             kept += ["concepts", "concept_labels"]
             for values in scored.values():
                 values |= self._other_readouts(self._tensors(values))
-        with replacing(folder / LESIONS_FILE) as partial, partial.open("wb") as file:
+        with writing(folder / LESIONS_FILE) as file:
             arrays: dict[str, Any] = {f"{name}_{key}": values[key] for name, values in scored.items() for key in kept}
             np.savez_compressed(file, **arrays)
         return self.learned

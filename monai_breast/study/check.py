@@ -11,11 +11,13 @@ from monai_breast.data.files import write_csv
 from monai_breast.data.manifest import Manifest
 from monai_breast.errors import InputError
 from monai_breast.reports.case_facts import TECHNICAL, above_chance, shortcut_aurocs
-from monai_breast.reports.contact_sheet import claim_check_folder, write_contact_sheet
+from monai_breast.reports.contact_sheet import TITLE, write_contact_sheet
+from monai_breast.reports.pages import page_folder
 from monai_breast.reports.tables import estimate_cell
 from monai_breast.stats.shortcuts import patient_splits
+from monai_breast.study.arms import first_arm
 from monai_breast.study.audit import Problem, audit_images
-from monai_breast.study.preview import first_arm, sample_fitted
+from monai_breast.study.sample_fit import sample_fitted
 from monai_breast.study.threads import attempt
 
 STRONG_SHORTCUT = 0.7  # the lower end of its AUROC's interval
@@ -32,11 +34,17 @@ class Checked:
 
 def check(bundle: str, manifest: Path, output: Path, overlays: Sequence[Path], overrides: Mapping[str, Any]) -> Checked:
     """Write `index.html`, `problems.csv`, `suggested_exclusions.csv` and `shortcuts.csv`."""
-    claim_check_folder(output)
+    with page_folder(output, TITLE, ("problems.csv", "suggested_exclusions.csv", "shortcuts.csv")):
+        return _check(bundle, manifest, output, overlays, overrides)
+
+
+def _check(
+    bundle: str, manifest: Path, output: Path, overlays: Sequence[Path], overrides: Mapping[str, Any]
+) -> Checked:
     suggested = output / "suggested_exclusions.csv"
     if Path(str(overrides.get("exclusions"))).resolve() == suggested.resolve():
         raise InputError(f"Each check replaces {suggested}. Copy it elsewhere, and give the copy as --exclusions.")
-    arm = first_arm(bundle, overlays, {**overrides, "manifest": str(manifest)})
+    arm = first_arm(bundle, overlays, {**overrides, "manifest": str(manifest.absolute())})
     parser = arm.parser()
     parser["cohort::strict"] = False
     listed: Manifest = parser.get_parsed_content("cohort")
@@ -61,6 +69,9 @@ def check(bundle: str, manifest: Path, output: Path, overlays: Sequence[Path], o
     strong = [name for name in above_chance(aurocs, STRONG_SHORTCUT) if name in TECHNICAL]
     lines = {name: "{} alone: AUROC {} {}".format(name, *estimate_cell(one)) for name, one in aurocs.items()}
 
+    write_contact_sheet(
+        output, listed, audit.thumbnails, audit.doubts, problems=problems, aurocs=aurocs, strong=strong, note=audit.note
+    )
     write_csv(output / "problems.csv", ["row", "case_id", "kind", "text"], map(vars, problems))
     reasons = {problem.case_id: problem.kind for problem in problems[::-1] if problem.case_id}
     write_csv(
@@ -72,9 +83,6 @@ def check(bundle: str, manifest: Path, output: Path, overlays: Sequence[Path], o
         output / "shortcuts.csv",
         ["shortcut", "value", "low", "high"],
         ({"shortcut": n} | one.interval() for n, one in aurocs.items()),
-    )
-    write_contact_sheet(
-        output, listed, audit.thumbnails, audit.doubts, problems=problems, aurocs=aurocs, strong=strong, note=audit.note
     )
     patients = len({case["patient_id"] for case in listed.cases})
     counted = f"{len(listed.cases)} cases of {patients} patients; {len(listed.excluded)} excluded."

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from monai_breast.data.files import content_digest
 from monai_breast.data.findings import with_findings
 from monai_breast.data.manifest import Manifest, read_manifest
 from monai_breast.data.paired_cohort import paired_cohort
+from monai_breast.data.paths import content_digest
 from monai_breast.errors import InputError
 from monai_breast.study.audit import Audit, audit_images
 from monai_breast.study.threads import in_threads

@@ -13,7 +13,7 @@ from monai_breast.data.files import write_json
 from monai_breast.data.manifest import Manifest
 from monai_breast.data.splits import Fold
 from monai_breast.data.study_folder import StudyFolder
-from monai_breast.engines.hardware import collecting_new_objects, reusing_memory
+from monai_breast.engines.memory import collecting_new_objects, reusing_memory
 from monai_breast.errors import InputError
 from monai_breast.study.arms import Arm
 from monai_breast.study.monitor import FoldMonitor

@@ -12,8 +12,9 @@ from typing import Any
 
 from monai_breast import __version__
 from monai_breast.data.exams import low_energy_cases
-from monai_breast.data.files import content_digest, read_json, write_csv, write_json
+from monai_breast.data.files import read_json, write_csv, write_json
 from monai_breast.data.manifest import Manifest
+from monai_breast.data.paths import content_digest
 from monai_breast.data.splits import Fold
 from monai_breast.data.study_folder import FORMAT_VERSION, StudyFolder
 from monai_breast.errors import InputError

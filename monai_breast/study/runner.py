@@ -9,14 +9,14 @@ from functools import partial
 from itertools import starmap
 from typing import Any
 
-from filelock import AcquireReturnProxy, FileLock, Timeout
 from tqdm import tqdm
 
 from monai_breast.data.files import read_json, write_csv, write_json
 from monai_breast.data.manifest import Manifest
+from monai_breast.data.outputs import locked
 from monai_breast.data.splits import Fold
 from monai_breast.data.study_folder import PREDICTION_COLUMNS, StudyFolder
-from monai_breast.engines.hardware import collecting_new_objects, reusing_memory
+from monai_breast.engines.memory import collecting_new_objects, reusing_memory
 from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.reports.study_report import write_report
 from monai_breast.study.arms import Arm, make_arms
@@ -44,20 +44,10 @@ def run_study(one_fold: bool = False) -> None:
             raise InputError("--fold needs --run_id fit. For the number of folds, use --fold_count.")
         folder = StudyFolder(arms[0].settings["output_dir"])
         try:
-            with _locked(folder):
+            with locked(folder.root):
                 _Study.prepare(folder, arms).run(str(arms[0].settings["fold"]) if one_fold else None)
         except KeyboardInterrupt:
             raise SystemExit("Stopped. The same command resumes from the last finished epoch.") from None
-
-
-def _locked(folder: StudyFolder) -> AcquireReturnProxy:
-    try:
-        folder.root.mkdir(parents=True, exist_ok=True)
-        return FileLock(folder.root / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another run is using {folder.root}. Wait for it, or give another --output_dir.") from None
-    except OSError as error:
-        raise InputError(f"output_dir cannot be written: {error}") from error
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """Working through a cohort's cases."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
-from tqdm import tqdm
 
+from monai_breast.data.manifest import Case
 from monai_breast.errors import InputError, input_error_behind
+from monai_breast.progress import progress
 
 _MAX_READERS = 4  # each may hold a whole volume
 Result = TypeVar("Result")
@@ -17,9 +18,7 @@ def in_threads(function: Callable[[int], Result], count: int, title: str) -> Ite
     """`function` of each index, in order, with a progress bar if it takes a while."""
     pool = ThreadPoolExecutor(min(_MAX_READERS, torch.get_num_threads()))
     try:
-        yield from tqdm(
-            pool.map(function, range(count)), title, count, leave=False, unit="case", delay=2, mininterval=1
-        )
+        yield from progress(pool.map(function, range(count)), title, count)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -32,3 +31,11 @@ def attempt(function: Callable[[], Result]) -> Result | InputError:
         if (ours := input_error_behind(error)) is None:
             raise
         return InputError(*ours.args)  # without the traceback, whose frames hold the pixels
+
+
+def each_case(show: Callable[[Case], Result], cases: Sequence[Case], title: str) -> Iterator[Result | InputError]:
+    def shown(index: int) -> Result | InputError:
+        case = cases[index]
+        return InputError(*case["problems"]) if "problems" in case else attempt(lambda: show(case))
+
+    return in_threads(shown, len(cases), title)

@@ -13,14 +13,13 @@ import numpy as np
 from monai.transforms import MapTransform
 
 from monai_breast.data.images import Geometry, Image, read_image
-from monai_breast.data.images.image import AIR_HU
+from monai_breast.data.images.image import AIR_HU, AXIAL_COSINE
 from monai_breast.errors import InputError
 from monai_breast.transforms.torso import SOFT_TISSUE_WINDOW, Torso, apply_window, find_torso
 from monai_breast.transforms.upright import Upright
 
 logger = logging.getLogger(__name__)
 _CT_MODALITIES = (None, "", "CT", "OT", "SC")  # screen captures are "other"
-_AXIAL_COSINE = 0.7
 _MOST_CHOSEN = 7  # a stack no longer than the paper's bags was chosen by hand
 
 
@@ -143,7 +142,7 @@ def _indices(image: Image, chosen: Sequence[int] | None) -> list[int]:
 def _axial(image: Image) -> Image:
     """NIfTI and NRRD may store any axis as slices. DICOM that is not axial is a reformat or a scout."""
     geometry = image.geometry
-    if geometry is None or abs(geometry.normal[2]) > _AXIAL_COSINE:
+    if geometry is None or abs(geometry.normal[2]) > AXIAL_COSINE:
         return image
     if image.modality is not None or len(image.pixels) == 1:
         raise InputError(f"{image.files[0].name} is not axial. Give the axial series.")

@@ -12,9 +12,9 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform
 
 from monai_breast.data.case_rows import only_entry
-from monai_breast.data.files import visible_files
 from monai_breast.data.images import Image, read_image
 from monai_breast.data.layouts import parse_view
+from monai_breast.data.paths import visible_files
 from monai_breast.errors import InputError
 from monai_breast.transforms.audit_facts import audit_facts
 from monai_breast.transforms.breast_mask import MAY_BE_NEGATIVE

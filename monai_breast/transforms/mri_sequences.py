@@ -8,7 +8,8 @@ import numpy as np
 
 from monai_breast.data.box_indices import Convention, table_indices
 from monai_breast.data.boxes import Box, describe_extent, read_markups, read_mask
-from monai_breast.data.images.mri import read_adc, read_dce, read_dwi, read_volume
+from monai_breast.data.images.diffusion import read_adc, read_dwi
+from monai_breast.data.images.mri import read_dce, read_volume
 from monai_breast.data.images.volume import Volume
 from monai_breast.data.images.volumes import VOLUME_ENDINGS
 from monai_breast.data.layouts import LAYOUTS

@@ -17,7 +17,7 @@ from monai_breast.data.exams import find_exams
 from monai_breast.data.manifest import read_manifest
 from monai_breast.data.model_folder import ModelFolder
 from monai_breast.data.study_folder import StudyFolder
-from monai_breast.engines.hardware import reusing_memory
+from monai_breast.engines.memory import reusing_memory
 from monai_breast.reports.image_saliency import evidence_map
 from monai_breast.reports.results import StudyResults
 from monai_breast.reports.tables import estimate_cell

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from monai_breast.phantoms.mammograms import draw_anatomy, draw_recombined
-from monai_breast.study.preview import first_arm
+from monai_breast.study.arms import first_arm
 from monai_breast.transforms.histogram import fit_reference
 
 IMAGES = 40

@@ -1,4 +1,4 @@
-"""The one image reader: PNG, JPEG, DICOM file or series, NIfTI and NRRD. For MRI, see its module `mri`."""
+"""The one image reader: PNG, JPEG, DICOM file or series, NIfTI and NRRD. For MRI, see `mri` and `diffusion`."""
 
 from pathlib import Path
 

@@ -8,10 +8,10 @@ import numpy as np
 import pydicom
 from pydicom.uid import ImplicitVRLittleEndian
 
-from monai_breast.data.files import files_under
 from monai_breast.data.images.dicom_frames import Frame, frame_count
 from monai_breast.data.images.dicom_order import order_frames
 from monai_breast.data.images.image import MAX_FILES, Geometry, Image, check_size
+from monai_breast.data.paths import files_under
 from monai_breast.errors import InputError
 
 _DERIVED_OBJECTS = ("SEG", "RTDOSE")  # they have pixels and positions, but are not scans

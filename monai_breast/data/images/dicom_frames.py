@@ -47,6 +47,11 @@ class Frame:
         return np.array(cosines, dtype=float).reshape(2, 3) * [[float(between_columns)], [float(between_rows)]]
 
     @property
+    def normal(self) -> np.ndarray:
+        normal = np.cross(*np.asarray(self.steps))
+        return normal / np.linalg.norm(normal)
+
+    @property
     def placed(self) -> bool:
         return self.origin is not None and self.steps is not None
 

@@ -13,6 +13,7 @@ MAX_SLICE_PIXELS = 80_000_000
 MAX_VOXELS = 1_500_000_000
 MAX_FILES = 20_000
 AIR_HU = -1024
+AXIAL_COSINE = 0.7  # the least between an axial slice's normal and the patient's long axis
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,12 @@
 """From the MRI frames under a folder to series, and from the frames of a series to volumes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
+from monai_breast.data.grouping import grouped
 from monai_breast.data.images.dicom import find_frames
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.data.images.dicom_order import SAME_POSITION_MM, order_frames
@@ -16,15 +15,7 @@ from monai_breast.data.images.mr_frames import signal, words
 from monai_breast.data.images.volume import Region, Volume
 from monai_breast.errors import InputError
 
-Item = TypeVar("Item")
 _NOT_SLICES = {"LOCALIZER", "MIP", "PROJECTION"}
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
 
 
 def mr_frames(path: Path) -> list[Frame]:
@@ -65,7 +56,7 @@ def by_position(frames: Sequence[Frame]) -> list[list[Frame]]:
     steps = np.array([frame.steps for frame in frames])
     if np.ptp(steps, axis=0).max() > 0.01 or len({(f.dataset.Rows, f.dataset.Columns) for f in frames}) > 1:
         raise InputError("its slices differ in orientation or size. Give one stack.")
-    depths = np.array([frame.origin for frame in frames]) @ _normal(frames[0])
+    depths = np.array([frame.origin for frame in frames]) @ frames[0].normal
     order = np.argsort(depths, kind="stable")
     starts = np.flatnonzero(np.diff(depths[order]) > SAME_POSITION_MM) + 1
     slices = [[frames[index] for index in same] for same in np.split(order, starts)]
@@ -81,7 +72,7 @@ def by_position(frames: Sequence[Frame]) -> list[list[Frame]]:
 def stack(frames: Sequence[Frame], name: str, *, is_map: bool = False) -> Volume:
     """One frame at each position, as a volume that decodes each slice when it is first read."""
     first = frames[0]
-    frames, _, gaps = order_frames(frames, _normal(first))
+    frames, _, gaps = order_frames(frames, first.normal)
     if gaps:
         raise InputError(f"slices are missing: {'; '.join(gaps)}. Export the series again.")
     if len(frames) < 2:
@@ -113,8 +104,3 @@ def stack(frames: Sequence[Frame], name: str, *, is_map: bool = False) -> Volume
         vendor=str(first.dataset.get("Manufacturer", "")),
         uid=str(frames[len(frames) // 2].dataset.get("SOPInstanceUID", "")),
     )
-
-
-def _normal(frame: Frame) -> np.ndarray:
-    normal = np.cross(*np.asarray(frame.steps))
-    return normal / np.linalg.norm(normal)

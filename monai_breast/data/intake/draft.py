@@ -8,22 +8,22 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from monai_breast.data.files import relative_path, unescaped, write_csv
-from monai_breast.data.images.mr_stacks import grouped
+from monai_breast.data.columns import find_columns
+from monai_breast.data.files import unescaped, write_csv
+from monai_breast.data.grouping import grouped
+from monai_breast.data.intake.matching import matched_exam, matched_ids
 from monai_breast.data.intake.roles import ROLES
 from monai_breast.data.intake.selection import NEEDED_ROLES, Row, Unjoined, mri_series, only
 from monai_breast.data.labels import LabelWords
 from monai_breast.data.layouts import LAYOUTS, parse_side
-from monai_breast.data.manifest import find_columns
+from monai_breast.data.outputs import require_new_file
+from monai_breast.data.paths import relative_path
 from monai_breast.data.sheets import plain_name, read_sheet
 from monai_breast.errors import InputError, refuse_all
 
 _JOINED = ("patient_id", "label", "side", "laterality", "study_date", "accession")
 _REMARK_COLUMNS = ("kind", "row", "patient_id", "reason")
 _SERIES_COLUMNS = ("image", "mask", "view", "series", "dce", "ce", "t2", "dwi", "adc")
-_EXCEL_EPOCH = "1899-12-30"
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,7 @@ class Draft:
 def write_draft(bundle: str, index: Path, sheet: Path, output: Path, **options: Any) -> str:
     """Write the manifest, and beside it `NAME_remarks.csv`. The options are `draft`'s."""
     remarks_path = output.with_name(f"{output.stem}_remarks.csv")
-    if output.exists() or output.suffix.lower() != ".csv":
-        raise InputError(f"{output} exists already, or does not end in .csv. Give another name.")
+    require_new_file(output, ".csv")
     if remarks_path.exists() and not remarks_path.read_bytes().startswith(",".join(_REMARK_COLUMNS).encode()):
         raise InputError(f"{remarks_path} exists already, and no draft wrote it. Give another name.")
     found = draft(bundle, index, sheet, output.resolve().parent, **options)
@@ -75,7 +74,7 @@ def draft(
         for n, row in table.rows.items()
     }
     by_patient = {own[0]["patientid"]: own for own in grouped(series, lambda one: one["patientid"])}
-    ids = _matched_ids({own.get("patient_id", "") for own in cells.values()}, set(by_patient))
+    ids = matched_ids({own.get("patient_id", "") for own in cells.values()}, set(by_patient))
     words, remarks, joined = LabelWords(labels), [], dict[int, list[Row]]()
 
     def remark(kind: str, number: int | str, patient: str, reason: str) -> None:
@@ -91,7 +90,7 @@ def draft(
                 raise Unjoined("unmatched", "the export has no patient of this id." if typed else "its id is blank.")
             label = ("non-malignant", "malignant")[words(own.get("label", ""))]
             notes: list[str] = []
-            images = _images(bundle, _exam(bundle, by_patient[ids[typed]], own), own, label, notes)
+            images = _images(bundle, matched_exam(bundle, by_patient[ids[typed]], own), own, label, notes)
         except InputError as error:
             kind, reason = error.args if isinstance(error, Unjoined) else ("unreadable", str(error))
             remark(kind, number, typed, reason)
@@ -150,55 +149,6 @@ def _moved(cell: str, sheet: Path, folder: Path) -> str:
     """A path as the new manifest must spell it. Any other cell stays."""
     path = sheet.resolve().parent / cell.strip('"').replace("\\", "/")
     return relative_path(path, folder) if os.path.exists(path) else cell  # noqa: PTH110  (Path's raises on long text)
-
-
-def _loose(one: str) -> tuple[str, ...]:
-    """Its words and numbers, kept apart: `12-3` is not `1-23`."""
-    return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", one.casefold()))
-
-
-def _matched_ids(typed: set[str], exported: set[str]) -> dict[str, str]:
-    """Equal ids; and else those that differ in case, punctuation or leading zeros, if no other could be meant."""
-    alike = {_loose(own[0]): own for own in grouped(exported, _loose)}
-    ids = {one: one for one in typed & exported if one}
-    for own in grouped(typed, _loose):
-        spellings = {plain_name(one) for one in own}
-        if _loose(own[0]) and len(spellings) == 1 and len(candidates := alike.get(_loose(own[0]), [])) == 1:
-            ids |= dict.fromkeys(own, candidates[0])
-    return ids
-
-
-def _exam(bundle: str, series: Sequence[Row], cells: Row) -> list[Row]:
-    exams = [
-        own
-        for own in grouped(series, lambda one: one["studyuid"])
-        if any(one["role"] in NEEDED_ROLES[bundle] for one in own)
-    ]
-    if not exams:
-        raise Unjoined("unmatched", f"she has no series with the role {' or '.join(NEEDED_ROLES[bundle])}.")
-    dates = ", ".join(sorted(own[0]["studydate"] or "no date" for own in exams))
-    if "accession" in cells and any(own[0]["accession"] for own in exams):
-        exams = [own for own in exams if _loose(own[0]["accession"]) == _loose(cells["accession"])]
-    if "study_date" in cells:
-        exams = [own for own in exams if own[0]["studydate"] in _readings(cells["study_date"])]
-    if len(exams) != 1:
-        kind, fault = (
-            ("ambiguous", f"{len(exams)} of her exams fit") if exams else ("unmatched", "none of her exams fits")
-        )
-        raise Unjoined(kind, f"{fault} ({dates}). Give the right one's study_date or accession.")
-    return exams[0]
-
-
-def _readings(cell: str) -> set[str]:
-    """Every day that a typed date can mean, as DICOM spells it. The patient's exams then decide."""
-    if re.fullmatch(r"\d{5}", cell):
-        days = [pd.to_datetime(int(cell), unit="D", origin=_EXCEL_EPOCH)]
-    else:
-        orders = (False,) if re.match(r"\d{4}", cell) else (False, True)
-        days = [pd.to_datetime(cell, errors="coerce", dayfirst=first, format="mixed") for first in orders]
-    if all(map(pd.isna, days)):
-        raise InputError(f"study_date {cell!r} is not a date. Write it as 2024-01-31.")
-    return {day.strftime("%Y%m%d") for day in days if not pd.isna(day)}
 
 
 def _images(bundle: str, exam: Sequence[Row], cells: Row, label: str, notes: list[str]) -> list[Row]:

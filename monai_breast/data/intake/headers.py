@@ -10,13 +10,13 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from joblib import cpu_count
-from tqdm import tqdm
 
-from monai_breast.data.files import visible_files
 from monai_breast.data.images.dicom import open_dicom
 from monai_breast.data.images.dicom_frames import Frame, frame_count
 from monai_breast.data.images.mr_frames import b_value
+from monai_breast.data.paths import visible_files
 from monai_breast.errors import InputError
+from monai_breast.progress import progress
 
 MAX_EXPORT_FILES = 2_000_000
 _CHUNK, _MOST_WORKERS = 500, 8
@@ -64,7 +64,7 @@ def read_export(folder: Path) -> tuple[list[Series], Counter[str]]:
 def _merged(parts: Iterable[tuple[dict[str, Series], Counter[str]]], count: int) -> tuple[list[Series], Counter[str]]:
     found: dict[str, Series] = {}
     others: Counter[str] = Counter()
-    for own, skipped in tqdm(parts, "Reading headers", count, leave=False, unit_scale=_CHUNK, delay=2, mininterval=1):
+    for own, skipped in progress(parts, "Reading headers", count, unit="file", unit_scale=_CHUNK):
         others += skipped
         for key, series in own.items():
             found.setdefault(key, Series(series.exam)).add(series)

@@ -8,12 +8,14 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.files import FILE_LIST_ENDING, relative_path, write_csv, write_text
+from monai_breast.data.files import write_csv, write_text
+from monai_breast.data.grouping import grouped
 from monai_breast.data.images.dicom import open_dicom, side_of, view_of
 from monai_breast.data.images.dicom_frames import Frame, frame_count
-from monai_breast.data.images.mr_stacks import grouped
 from monai_breast.data.intake.headers import Series, read_export
 from monai_breast.data.intake.roles import role_of, settle_exam
+from monai_breast.data.outputs import require_new_file
+from monai_breast.data.paths import FILE_LIST_ENDING, relative_path
 from monai_breast.errors import InputError
 
 _TAGS = {
@@ -33,8 +35,7 @@ _FIRST = ("patient_id", "study_date", "role", "reason", "phase", "side", "view",
 
 def write_index(folder: Path, output: Path, *, names: bool = False) -> str:
     """Write the table, and beside it a list of files for each series that has no folder of its own."""
-    if output.exists() or output.suffix.lower() != ".csv":
-        raise InputError(f"{output} exists already, or does not end in .csv. Give another name.")
+    require_new_file(output, ".csv")
     series, others = read_export(folder.resolve())
     skipped = "".join(f"\nSkipped: {count} x {kind}." for kind, count in others.items())
     if not series:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monai_breast.data.grouping import grouped
 from monai_breast.data.images.dicom_frames import Frame
+from monai_breast.data.images.image import AXIAL_COSINE
 from monai_breast.data.images.mr_frames import described, words
 from monai_breast.data.images.mr_phases import SUBTRACTED, find_phases, philips_subtractions, timing
-from monai_breast.data.images.mr_stacks import grouped
 from monai_breast.errors import InputError
 
 ROLES = (
@@ -77,8 +78,8 @@ def role_of(frame: Frame, b_values: Collection[float]) -> Role:
 
 
 def _ct(frame: Frame) -> Role:
-    dataset, normal = frame.dataset, np.cross(*np.asarray(frame.steps))
-    if abs(normal[2]) < 0.7 * np.linalg.norm(normal):
+    dataset = frame.dataset
+    if abs(frame.normal[2]) < AXIAL_COSINE:
         return Role("other", "CT that is not axial")
     kernel = frame.value("CTReconstructionSequence", "ConvolutionKernel")
     sharp = any(_SHARP_KERNEL.search(one) for one in re.findall("[A-Z0-9]+", str(kernel or "").upper()))

@@ -10,7 +10,7 @@ from typing import Any
 from monai.deploy.conditions import CountCondition
 from monai.deploy.core import Application, ConditionType, Operator, OperatorSpec, RuntimeEnv, parse_args
 
-from monai_breast.data.files import new_files
+from monai_breast.data.outputs import new_files
 from monai_breast.errors import InputError, exit_on_input_error
 from monai_breast.serving.deploy.job import Job
 

@@ -9,15 +9,16 @@ from pydicom import Dataset
 
 from monai_breast.data.boxes import markups_boxes
 from monai_breast.data.dicom_boxes import Drawn, dicom_boxes
-from monai_breast.data.files import FILE_LIST_ENDING, files_under, write_text
+from monai_breast.data.files import write_text
+from monai_breast.data.grouping import grouped
 from monai_breast.data.images.dicom import open_dicom
-from monai_breast.data.images.mr_stacks import grouped
 from monai_breast.data.intake.headers import Series, read_export
 from monai_breast.data.intake.index import exam_rows
 from monai_breast.data.intake.roles import ROLES
 from monai_breast.data.intake.selection import NEEDED_ROLES, Row, first_choices, mri_series
 from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import Case
+from monai_breast.data.paths import FILE_LIST_ENDING, files_under
 from monai_breast.errors import InputError, refuse_all
 from monai_breast.reports.dicom_results import MANUFACTURER
 

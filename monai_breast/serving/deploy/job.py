@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from monai_breast.data.categories import as_percent, read_rules
-from monai_breast.data.files import FILE_LIST_ENDING, visible_files, write_json
+from monai_breast.data.files import write_json
 from monai_breast.data.manifest import Case
+from monai_breast.data.paths import FILE_LIST_ENDING, visible_files
 from monai_breast.data.prediction import Prediction
-from monai_breast.engines.hardware import reusing_memory
+from monai_breast.engines.memory import reusing_memory
 from monai_breast.errors import InputError
 from monai_breast.reports.capture import capture
 from monai_breast.reports.case_pages import lesion_answer, prediction_row
 from monai_breast.reports.dicom_results import Result, secondary_captures, structured_report
 from monai_breast.reports.structured import NOTICE, LesionReporter
+from monai_breast.reports.tables import bracketed
 from monai_breast.serving.deploy.exams import Exam, find_exam
 from monai_breast.serving.predictor import Predictor
 
@@ -83,7 +85,7 @@ class Job:
         write_json(
             output / "result.json", about | {"study_uid": exam.rows[0]["study_uid"], "series": series, "cases": answers}
         )
-        return "\n".join(_line(answer) + "".join(f" [{mark}]" for mark in model["marks"]) for answer in answers)
+        return "\n".join(_line(answer) + bracketed(model["marks"]) for answer in answers)
 
     def _answer(self, case: Case, one: Prediction) -> dict[str, Any]:
         model, lesions = self.predictor.record, self.predictor.lesions

@@ -7,8 +7,9 @@ from pathlib import Path
 import yaml
 
 from monai_breast import __version__
-from monai_breast.data.files import new_folder, write_text
+from monai_breast.data.files import write_text
 from monai_breast.data.model_folder import ModelFolder
+from monai_breast.data.outputs import new_folder
 from monai_breast.serving.code_copy import copy_code, extra_requirements, pinned_requirements
 from monai_breast.serving.predictor import Predictor
 

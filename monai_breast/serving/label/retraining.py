@@ -8,7 +8,7 @@ from monai_breast.data.files import write_json
 from monai_breast.errors import InputError
 from monai_breast.serving.export import export
 from monai_breast.serving.label.worklist import Worklist
-from monai_breast.study.preview import config_files
+from monai_breast.study.arms import config_files
 
 
 def trained_models(annotations: Path) -> list[Path]:

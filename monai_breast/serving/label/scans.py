@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from monai_breast.data.files import files_under
 from monai_breast.data.images.volume import Volume
 from monai_breast.data.manifest import Case
+from monai_breast.data.paths import files_under
 from monai_breast.transforms.mri_sequences import LoadSequencesd, volumes_of
 
 _SAMPLED_BYTES = 2**16

@@ -13,9 +13,9 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import JSONResponse
-from filelock import FileLock, Timeout
 
 from monai_breast.data.manifest import describe_rows
+from monai_breast.data.outputs import locked
 from monai_breast.errors import InputError
 from monai_breast.serving.label.installation import require_installed
 from monai_breast.serving.label.options import LabelOptions
@@ -44,10 +44,7 @@ def serve(options: LabelOptions, port: int) -> None:
             app.assistant.predictor()
         worklist = app.worklist
         worklist.folder.claim()
-        try:
-            stack.enter_context(FileLock(options.folder / ".lock", timeout=0))
-        except Timeout:
-            raise InputError(f"Another server is using {options.folder}.") from None
+        stack.enter_context(locked(options.folder))
         shutil.rmtree(worklist.scratch, ignore_errors=True)  # a killed server's images may be out of date
         worklist.scratch.mkdir()
         stack.callback(shutil.rmtree, worklist.scratch, ignore_errors=True)

@@ -17,7 +17,7 @@ from monai_breast.data.manifest import Case, read_manifest
 from monai_breast.errors import InputError, refuse_all
 from monai_breast.serving.label.options import LabelOptions
 from monai_breast.serving.label.scans import same_scan, scan_marks
-from monai_breast.study.preview import first_arm
+from monai_breast.study.arms import first_arm
 from monai_breast.transforms.lesion_finding import Enhancement
 from monai_breast.transforms.mri_sequences import LoadBoxd, LoadSequencesd, volumes_of
 from monai_breast.transforms.resampling import as_itk
