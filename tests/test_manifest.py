@@ -46,6 +46,13 @@ def test_ids_stay_text_however_the_sheet_is_saved(folder, separator, encoding):
     assert labels(read(folder, ROWS, separator, encoding)) == EXPECTED
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("patient", ["é#1", "Müller", "№", "µ±1", "../é<1>", "Ñ_7°"])
+def test_a_rare_accent_is_not_misread(folder, patient, encoding):
+    patient = patient.encode(encoding, "replace").decode(encoding)
+    assert labels(read(folder, [*ROWS[:3], [patient, "1", ROWS[3][2]]], ",", encoding))[patient] == 1
+
+
 def test_titles_blank_rows_letter_case_and_spaces_change_nothing(folder):
     body = [[f" {patient} ", ("Benign", "MALIGNANT ")[int(label)], image] for patient, label, image in ROWS[1:]]
     manifest = read(folder, [["Cohort of 2026"], [], ["Patient ID", " LABEL", "Image"], ["", "", ""], *body])

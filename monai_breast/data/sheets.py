@@ -10,7 +10,7 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from monai_breast.errors import InputError
 
@@ -39,6 +39,11 @@ class Sheet:
 def plain_name(text: str) -> str:
     """A column name or word without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def read_text(path: Path) -> str:
+    """As a user's program saved it. A guess by letter frequencies would misread UTF-8 that has few accents."""
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def read_sheet(path: Path, expected: Collection[str], worksheet: str | None = None) -> Sheet:
@@ -99,11 +104,10 @@ def _table_in(grid: Grid, wanted: set[str]) -> tuple[tuple[int, int], Sheet]:
 
 
 def _csv_grids(path: Path) -> Iterator[tuple[str, Grid]]:
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
+    if "\0" in (text := read_text(path)):
         raise InputError(f"{path.name} is not text. Save it as 'CSV UTF-8' or .xlsx.")
     for separator in ",;\t|":
-        yield separator, csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True)
+        yield separator, csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
 
 def _xlsx_grids(path: Path) -> Iterator[tuple[str, Grid]]:

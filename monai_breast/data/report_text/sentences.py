@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
+from monai_breast.data.sheets import read_text
 from monai_breast.errors import InputError
 
 MAX_REPORT_CHARACTERS = 100_000
@@ -49,10 +48,9 @@ _NEW_ITEM = re.compile(r"[-*\u2022]|\d+[.)]\s|[a-z][\w /-]{0,30}:(?!\d)", re.IGN
 def read_report(path: Path) -> str:
     if not path.is_file() or path.stat().st_size > 4 * MAX_REPORT_CHARACTERS:
         raise InputError(f"{path.name} is not a file, or is over the limit of {MAX_REPORT_CHARACTERS:,} characters.")
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None or "\0" in str(text) or str(text).startswith(("%PDF", "{\\rtf", "PK\3\4")):
+    if "\0" in (text := read_text(path)) or text.startswith(("%PDF", "{\\rtf", "PK\3\4")):
         raise InputError(f"{path.name} is not plain text. Save the report as .txt.")
-    return str(text)
+    return text
 
 
 def report_of(lesion: Mapping[str, Any]) -> str:
