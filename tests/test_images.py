@@ -6,6 +6,7 @@ import pydicom
 import pytest
 from PIL import Image as pillow
 from pydicom import Dataset, uid
+from pydicom.fileset import FileSet
 from scipy.spatial.transform import Rotation
 
 from monai_breast.data.images import read_image
@@ -55,6 +56,17 @@ def test_stray_files_are_listed_and_no_slice_is_lost(tmp_path):
     image = read_image(tmp_path)
     np.testing.assert_array_equal(image.pixels, VOLUME)
     assert {name for name, _ in image.skipped} == {"notes.xml", "IM2", "report", "scout"}
+
+
+def test_a_disc_with_its_dicomdir_is_read(tmp_path):
+    disc = FileSet()
+    exam = {"PatientID": "1", "StudyInstanceUID": "1.2", "StudyID": "1", "StudyDate": "20240305", "StudyTime": "10"}
+    for number, (pixels, z) in enumerate(zip(VOLUME, POSITIONS, strict=True), start=1):
+        disc.add(ct_slice(pixels, z, number, **exam))
+    disc.write(tmp_path)
+    image = read_image(tmp_path)
+    np.testing.assert_array_equal(image.pixels, VOLUME)
+    assert image.skipped == (("DICOMDIR", "not an image"),)
 
 
 def test_two_series_are_listed_and_never_guessed(tmp_path):

@@ -1,6 +1,7 @@
-"""A name and a birth date, planted in every header and in spare columns, through every command."""
+"""A name and a birth date in every header and in spare columns, and awkward ids, through every command."""
 
 import base64
+import csv
 import re
 import socket
 import zipfile
@@ -9,9 +10,11 @@ import cv2
 import nibabel
 import numpy as np
 import pandas as pd
+import pydicom
 import pytest
 
 from monai_breast.cli import main
+from monai_breast.data.files import read_csv
 from monai_breast.phantoms.chest_ct import Chest
 from tests.dicom_files import BIRTH_DATE, NAME, dataset, save, write_series
 from tests.mri_files import mr_slices, write_dicom
@@ -20,8 +23,13 @@ from tests.studies import run_small, run_small_cbm, run_small_cem
 PLANTED = re.compile(f"{NAME[:11]}|{BIRTH_DATE}|1957-03-11".encode(), re.IGNORECASE)
 
 
+def patient(number):
+    return ["$open('evaluated','w')", "=1+1", "@seed", "%run", "../../é#"][number % 5] + f"#<iframe>{number}"
+
+
 def exam(number):
-    return {"PatientID": f"P{number}", "StudyInstanceUID": f"1.2.{number}", "StudyDate": "20240305"}
+    tags = {"SpecificCharacterSet": "ISO_IR 100", "StudyInstanceUID": f"1.2.{number}", "StudyDate": "20240305"}
+    return tags | {"PatientID": patient(number)}
 
 
 def ct_rows(folder, request):
@@ -33,7 +41,7 @@ def ct_rows(folder, request):
             "PixelSpacing": [4.4] * 2,
         }
         write_series(folder / f"P{number}", [chest.slice(z, 96) for z in heights], heights, **tags)
-        yield {"patient_id": f"P{number}", "label": number % 2, "image": f"P{number}"}
+        yield {"patient_id": patient(number), "label": number % 2, "image": f"P{number}"}
 
 
 def cem_rows(folder, request):
@@ -46,7 +54,12 @@ def cem_rows(folder, request):
         }
         tags |= exam(at // 4) | {"ImageLaterality": row["side"], "ViewPosition": row["view"]}
         save(dataset(cv2.imread(str(manifest.parent / row["image"]), 0), **tags), folder / f"P{at // 4}/{at}")
-        yield {"patient_id": f"P{at // 4}", "label": row["label"], "image": f"P{at // 4}/{at}"}
+        yield {
+            "patient_id": patient(at // 4),
+            "case_id": patient(at),
+            "label": row["label"],
+            "image": f"P{at // 4}/{at}",
+        }
 
 
 def mri_rows(folder, request):
@@ -59,7 +72,7 @@ def mri_rows(folder, request):
             tags |= {"AcquisitionTime": f"100{2 * phase}00", "RepetitionTime": 5, "EchoTime": 2}
             write_dicom(folder / f"P{number}", mr_slices(values, np.diag([-1, -1, 1, 1]) @ scan.affine, **tags))
         box = manifest.parent / row["box"] if row["box"].endswith(".json") else row["box"]
-        yield {"patient_id": f"P{number}", "dce": f"P{number}", "box": box} | dict(row[["label", "concepts"]])
+        yield {"patient_id": patient(number), "dce": f"P{number}", "box": box} | dict(row[["label", "concepts"]])
 
 
 def contents(path):
@@ -79,12 +92,12 @@ def contents(path):
         ("cbm", mri_rows, run_small_cbm, "cbm_study"),
     ],
 )
-def test_they_reach_only_dicom_results_and_nothing_uses_the_network(
+def test_names_reach_only_dicom_results_ids_stay_text_and_nothing_uses_the_network(
     bundle, rows, run, warm, request, tmp_path, monkeypatch, capfd
 ):
     request.getfixturevalue(warm)  # which has cached the ImageNet weights
-    table = pd.DataFrame(rows(export := tmp_path / "export", request))
-    table.assign(name=NAME, born="1957-03-11").to_csv(sheet := export / "m.csv", index=False)
+    table = pd.DataFrame(rows(export := tmp_path / "export #1 é", request))
+    table.assign(name=NAME, born="1957-03-11").to_csv(sheet := export / "$m.csv", index=False)
     (work := tmp_path / "work").mkdir()
     monkeypatch.chdir(work)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{work}/registry.db")
@@ -106,9 +119,17 @@ def test_they_reach_only_dicom_results_and_nothing_uses_the_network(
         ["export", "study", "-o", "model"],
         ["register", "model", "--name", "ours"],
         ["predict", "models:/ours@champion", sheet, "-o", "predictions"],
-        ["deploy", "run", "model", export / "P1", "-o", "results"],
+        ["deploy", "run", "model", export / "P4", "-o", "results"],
     ]
     assert [main(list(map(str, command))) for command in commands] == [0] * len(commands)
     files = [path for path in work.rglob("*") if path.is_file()]
     assert {path for path in files if any(map(PLANTED.search, contents(path)))} == set(work.glob("results/*.dcm"))
     assert (PLANTED.search("".join(capfd.readouterr()).encode()), reached) == (None, [])
+
+    assert {path.name for path in tmp_path.iterdir()} == {export.name, work.name} and not (work / "evaluated").exists()
+    assert [path for path in files if path.suffix == ".html" and b"<iframe" in path.read_bytes()] == []
+    tables = (csv.reader(path.read_text("utf-8").splitlines()) for path in files if path.suffix == ".csv")
+    assert [cell for rows in tables for row in rows for cell in row if cell.startswith(("=", "@"))] == []
+    for name, column in (("series.csv", "patient_id"), ("predictions/predictions.csv", "case_id")):
+        assert {row[column] for row in read_csv(work / name)} >= set(table["patient_id"])
+    assert {pydicom.dcmread(path).PatientID for path in work.glob("results/*.dcm")} == {patient(4)}

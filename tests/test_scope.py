@@ -8,6 +8,7 @@ from monai_breast.serving.predictor import Predictor
 from monai_breast.transforms.ct_slices import Slice
 from monai_breast.transforms.scope import check_chest, check_mammogram
 from tests.films import clean_film, scanned
+from tests.mri_files import BOX, ball, grid, mr_slices, write_dicom, write_nifti
 
 MAMMOGRAMS = ("cem/cdd_cesm/cm_512/P1*", "cem/cdd_cesm/*/images/P2*", "cem/cdd_cesm/full_size/*", "cem/cbis*/*")
 CHESTS = ("ct/png*/*.png", "ct/jpg*/**/*.jpg")
@@ -59,3 +60,21 @@ def test_a_model_gives_no_score_to_a_picture_of_something_else(fixture, other, r
         one = predictor({"image": str(path)})
         assert (path.name, one.status, one.probability, one.score) == (path.name, "cannot assess", None, None)
         assert "does not look like" in one.reason or "is blank" in one.reason
+
+
+def test_an_mri_model_gives_no_score_to_ct_or_to_another_body_part(cbm_model, tmp_path):
+    (affine, positions), predictor = grid(), Predictor(cbm_model)
+    body, noise = ball(positions, 15), np.random.default_rng(0).normal(0, 900, positions.shape[:3])
+
+    def dicom(name, **tags):
+        return write_dicom(tmp_path / name, mr_slices(100 + 200 * body, affine, **tags))
+
+    scans = {
+        write_nifti(tmp_path / "ct.nii", 1050 * body - 1000, affine): "as CT does",
+        dicom("brain", BodyPartExamined="BRAIN"): "BodyPartExamined is BRAIN",
+        dicom("mislabelled", BodyPartExamined="ABDOMEN", StudyDescription="MRT Mamma"): "",
+        write_nifti(tmp_path / "signed.nii", 3000 * body + noise, affine): "",
+    }
+    for scan, reason in scans.items():
+        one = predictor({"ce": str(scan), "box": BOX}, explain=False)
+        assert (one.probability is None, reason in one.reason) == (bool(reason), True), one.reason

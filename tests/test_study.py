@@ -12,7 +12,9 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from sklearn.metrics import roc_auc_score
 
+from monai_breast.data.study_folder import StudyFolder
 from monai_breast.phantoms.chest_ct import Chest
+from monai_breast.study.tracking import Tracker
 from tests.dicom_files import BIRTH_DATE, write_series
 from tests.studies import CONFIGS, SMALL, load, predictions, result, run_small, same_weights, weights
 
@@ -42,6 +44,17 @@ def test_the_study_folder(study):
     page = (study / "report.html").read_text()
     assert all(words in page for words in ("Synthetic.", "Grad-CAM", "fixed specificity", "case head", "0.547"))
     assert 'src="http' not in page
+
+
+def test_two_studies_in_a_row_keep_their_own_runs_in_one_store(study, tmp_path):
+    for name in "ab":
+        shutil.copytree(study, tmp_path / name)
+        tracker = Tracker(StudyFolder(tmp_path / name), f"sqlite:///{tmp_path}/mlflow.db", load(study / "study.json"))
+        for _ in range(2):  # the second is a resumed one
+            with tracker.run("fold 0", {"study": name}) as run:
+                tracker.log(run, {"letter": ord(name)})
+    found = {run.data.params["study"]: run.data.metrics["letter"] for run in runs(tmp_path)[1]}
+    assert (found, len(runs(tmp_path)[1])) == ({"a": 97, "b": 98}, 2)
 
 
 def test_mlflow_has_a_parent_and_a_child_for_each_fold(study):

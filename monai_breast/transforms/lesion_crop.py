@@ -35,7 +35,7 @@ class CropLesiond(LesionTransform):
     def change(self, lesion: dict[str, Any]) -> None:
         box, row = lesion.pop("box"), lesion.get("rows", [None])[0]
         scans = (*(lesion["dce"].phases if lesion.get("dce") else ()), lesion["ce"])
-        middles = [one.read(np.s_[one.shape[2] // 2 : one.shape[2] // 2 + 1, :, :])[0] for one in scans]
+        middles = [one.middle_slice() for one in scans]
         lesion["image_audit"] = audit_facts(
             middles[-1:], (one.uid for one in scans), scans[-1].vendor, scans[-1].shape[2]
         )

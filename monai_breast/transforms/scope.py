@@ -1,19 +1,21 @@
-"""Whether a picture shows what a model reads. A PNG or JPEG has no header to say so. The constants are our own."""
+"""Whether an image shows what a model reads, even if it has no header to say so. The constants are our own."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
-from monai.transforms import Compose, MapTransform
+from monai.transforms import Compose, Transform
 from scipy.ndimage import center_of_mass
 
+from monai_breast.data.images.volume import Volume
 from monai_breast.errors import InputError
 from monai_breast.transforms.breast_level import KeepBreastSlicesd
 from monai_breast.transforms.ct_slices import LoadSlicesd, Slice
 from monai_breast.transforms.grey import channels
 from monai_breast.transforms.mammogram import LoadMammogramd
 from monai_breast.transforms.morphology import bounds, dilated, hull, largest
+from monai_breast.transforms.mri_sequences import LoadSequencesd, volumes_of
 from monai_breast.transforms.skin_line import SKIN_MARGIN, wall_contacts, working_copy, working_tissue
 
 
@@ -61,23 +63,34 @@ def _shows_chest(one: Slice) -> bool:
     return bool(compact and largest(lungs).sum() > 0.03 * mask.sum() and np.linalg.norm(lopsided) < 0.15)
 
 
-class CheckScoped(MapTransform):
-    """Refuse a loaded mammogram or list of CT slices that shows something else."""
+def check_breast_mri(volume: Volume) -> None:
+    """NIfTI and NRRD name no modality. CT has much air at -1000, whereas a subtraction's noise lies both ways."""
+    if volume.other_body_part:
+        raise InputError(f"it does not look like a breast MRI: its BodyPartExamined is {volume.other_body_part}.")
+    air, mirrored = ((np.abs(volume.middle_slice() - level) < 100).mean() for level in (-1000, 1000))
+    if air > max(0.05, 3 * mirrored):
+        raise InputError("it does not look like a breast MRI: it has air at -1000, as CT does.")
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        for key in self.key_iterator(data):
-            try:
-                if isinstance(data[key], list):
-                    check_chest(data[key])
-                else:
-                    check_mammogram(channels(data[key])[0])
-            except InputError as error:
-                raise InputError(f"row {data['rows'][0]}: {error}" if data.get("rows") else str(error)) from error
-        return dict(data)
+
+class CheckScope(Transform):
+    """Refuse a case whose loaded mammogram, CT slices or MRI volumes show something else."""
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        case = dict(data)
+        try:
+            if "image" not in case:
+                check_breast_mri(volumes_of(case)[0][1])
+            elif isinstance(case["image"], list):
+                check_chest(case["image"])
+            else:
+                check_mammogram(channels(case["image"])[0])
+        except InputError as error:
+            raise InputError(f"row {case['rows'][0]}: {error}" if case.get("rows") else str(error)) from error
+        return case
 
 
 def guarded(steps: Compose) -> Compose:
     """A model's preprocessing, with that check once the images are read and a volume's slices chosen."""
-    listed = list(steps.transforms)
-    read = [at for at, step in enumerate(listed) if isinstance(step, LoadMammogramd | LoadSlicesd | KeepBreastSlicesd)]
-    return Compose([*listed[: read[-1] + 1], CheckScoped("image"), *listed[read[-1] + 1 :]]) if read else steps
+    listed, loaders = list(steps.transforms), (LoadMammogramd, LoadSlicesd, KeepBreastSlicesd, LoadSequencesd)
+    read = [at for at, step in enumerate(listed) if isinstance(step, loaders)]
+    return Compose([*listed[: read[-1] + 1], CheckScope(), *listed[read[-1] + 1 :]]) if read else steps

@@ -22,10 +22,8 @@ def timed(name, command, folder):
         process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
     failed = f", and failed: see {log.name}" * bool(status)
-    print(
-        f"{folder.name} {name}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.1f} GB{failed}",
-        flush=True,
-    )
+    seconds = f"{time.perf_counter() - start:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s on the processor)"
+    print(f"{folder.name} {name}: {seconds}, {usage.ru_maxrss / 2**20:.1f} GB{failed}", flush=True)
 
 
 def time_label(manifest, folder):

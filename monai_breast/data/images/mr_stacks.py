@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_breast.data.grouping import grouped
+from monai_breast.data.images.body_parts import other_body_part
 from monai_breast.data.images.dicom import find_frames
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.data.images.dicom_order import SAME_POSITION_MM, order_frames
@@ -103,4 +104,5 @@ def stack(frames: Sequence[Frame], name: str, *, is_map: bool = False) -> Volume
         exam=(str(first.dataset.get("PatientID", "")), str(first.dataset.get("StudyInstanceUID", ""))),
         vendor=str(first.dataset.get("Manufacturer", "")),
         uid=str(frames[len(frames) // 2].dataset.get("SOPInstanceUID", "")),
+        other_body_part=other_body_part(first.dataset),
     )

@@ -22,6 +22,7 @@ class Volume:
         exam: DICOM's PatientID and StudyInstanceUID, to compare between sequences. They are never stored or shown.
         vendor: DICOM's Manufacturer.
         uid: The SOPInstanceUID of its middle slice.
+        other_body_part: If its header names one.
     """
 
     read: Callable[[Region], np.ndarray]
@@ -33,6 +34,7 @@ class Volume:
     exam: tuple[str, str] = ("", "")
     vendor: str = ""
     uid: str = ""
+    other_body_part: str = ""
 
     @classmethod
     def of(cls, voxels: np.ndarray, affine: np.ndarray, name: str = "") -> "Volume":
@@ -50,6 +52,9 @@ class Volume:
 
     def pixels(self) -> np.ndarray:
         return self.read(np.s_[:, :, :])
+
+    def middle_slice(self) -> np.ndarray:
+        return self.read(np.s_[self.shape[2] // 2 : self.shape[2] // 2 + 1, :, :])[0]
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
         """LPS millimetres of indices of shape (..., 3)."""

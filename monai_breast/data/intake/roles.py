@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monai_breast.data.grouping import grouped
+from monai_breast.data.images.body_parts import ELSEWHERE
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.data.images.image import AXIAL_COSINE
 from monai_breast.data.images.mr_frames import described, words
@@ -31,20 +32,6 @@ _SCOUTS = {"LOCALIZER", "LOCALISER", "SCOUT", "TOPOGRAM", "SURVIEW", "SURVEY", "
 _RENDERINGS = {"MIP", "PROJECTION", "VOLREN", "VRT"}
 _PICTURES = {"SCREEN", "DOSE"}  # in ImageType only: a low-dose screening CT is a scan
 _CHEST = {"CHEST", "THORAX", "THX", "LUNG", "LUNGS", "BREAST", "CAP", "WHOLEBODY", "WB", "MEDIASTINUM", "CTPA"}
-_ELSEWHERE = {
-    "HEAD",
-    "BRAIN",
-    "NECK",
-    "ABDOMEN",
-    "ABD",
-    "ABDO",
-    "PELVIS",
-    "LIVER",
-    "SPINE",
-    "KNEE",
-    "EXTREMITY",
-    "SKULL",
-}
 _SHARP_KERNEL = re.compile(r"LUNG|BONE|EDGE|^(?:B[RLF]?|I|H)[6-9]\d|^BL5\d|^FC[35]\d|^Y[A-D]$|^[LDE]$")
 _FAT_SUPPRESSED = {"FS", "SFS", "FATSAT", "STIR", "TIRM", "SPAIR", "SPIR", "IR", "WATER", "W", "SAT"}
 _RECOMBINED = {"RECOMBINED", "SUBTRACTION", "SUBTRACTED", "SUB", "DES", "IODINE"}
@@ -88,7 +75,7 @@ def _ct(frame: Frame) -> Role:
         parts = set(re.findall("[A-Z]+", str(dataset.get(keyword, "")).upper()))
         if any(word.startswith("CHEST") for word in parts) or parts & _CHEST:
             return Role("chest_ct", f"axial CT, and its {keyword} names the chest{'; sharp kernel' * sharp}", sharp)
-        if found := parts & _ELSEWHERE:
+        if found := parts & ELSEWHERE:
             elsewhere = elsewhere or Role("other", f"CT, but its {keyword} says {min(found)}")
             if keyword == "SeriesDescription":  # the others name one part of a scan that may span several
                 break

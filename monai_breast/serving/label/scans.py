@@ -5,8 +5,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from monai_breast.data.images.volume import Volume
 from monai_breast.data.manifest import Case
 from monai_breast.data.paths import files_under
@@ -41,6 +39,5 @@ def _pixel_marks(case: Case) -> list[str]:
 
 
 def _pixel_mark(volume: Volume) -> str:
-    middle = volume.shape[2] // 2
     place = volume.affine.round(1) + 0.0  # without negative zeros
-    return sha256(place.tobytes() + volume.read(np.s_[middle : middle + 1, :, :]).tobytes()).hexdigest()
+    return sha256(place.tobytes() + volume.middle_slice().tobytes()).hexdigest()
