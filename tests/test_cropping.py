@@ -146,6 +146,8 @@ def test_chosen_slices_are_instance_numbers(volume, tmp_path):
     case = prepare(tmp_path, slices=[49])
     assert not case["image_searched"]
     assert torch.equal(case["image"][0], BilateralCrop()(volume[1][99]))
+    typed = LoadSlicesd("image")({"image": tmp_path, "slices": "46 48-49", "series": 1, "anterior": "Top"})
+    assert sorted(one.number for one in typed["image"]) == [46, 48, 49]
     assert "no slice 3. Its slices are 46 to 50" in refusal(tmp_path, slices=[3])
 
 

@@ -53,6 +53,13 @@ def test_a_rare_accent_is_not_misread(folder, patient, encoding):
     assert labels(read(folder, [*ROWS[:3], [patient, "1", ROWS[3][2]]], ",", encoding))[patient] == 1
 
 
+@pytest.mark.parametrize("patient", ["Иванова".encode("cp1251"), "王红".encode("gbk"), "José".encode() + b"\xff"])
+def test_another_encoding_is_refused_and_not_garbled(folder, patient):
+    (folder / "m.csv").write_bytes(b"patient_id,label,image\n" + patient + b",1,a.png\n")
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        read_manifest(folder / "m.csv", "baa_mil")
+
+
 def test_titles_blank_rows_letter_case_and_spaces_change_nothing(folder):
     body = [[f" {patient} ", ("Benign", "MALIGNANT ")[int(label)], image] for patient, label, image in ROWS[1:]]
     manifest = read(folder, [["Cohort of 2026"], [], ["Patient ID", " LABEL", "Image"], ["", "", ""], *body])

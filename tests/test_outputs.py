@@ -50,6 +50,21 @@ def test_a_second_run_is_kept_out_until_the_first_ends_and_may_then_repeat_it(co
         assert "already" not in capsys.readouterr().err and (tmp_path / "out/index.html").exists()
 
 
+def test_edited_predictions_stay(run, tmp_path):
+    assert run("predict MODEL SHEET -o out") == 0
+    (table := tmp_path / "out/predictions.csv").write_text(edited := f"{table.read_text()}my note")
+    assert (run("predict MODEL SHEET -o out"), table.read_text()) == (1, edited)
+
+
+def test_the_folder_of_a_failed_run_counts_as_empty(run):
+    assert [run("check baa_mil missing.csv -o out"), run("export STUDY -o out")] == [1, 0]
+
+
+def test_a_damaged_study_is_named(run, study, tmp_path, capsys):
+    (shutil.copytree(study, tmp_path / "damaged") / "arms/baa_mil/fold_0/result.json").write_text("")
+    assert (run("report damaged"), "result.json is damaged" in capsys.readouterr().err) == (1, True)
+
+
 @pytest.mark.parametrize("opened", [new_folder, new_files])
 def test_of_two_runs_that_fill_one_folder_the_later_is_refused(opened, tmp_path):
     (folder := tmp_path / "out").mkdir()

@@ -34,6 +34,8 @@ def test_a_version_is_linked_to_its_studys_run_and_holds_only_the_model(study, m
     assert "monai==" in needs and "monai-breast" not in needs
     assert mlflow.models.get_model_info("models:/ct.v/1").signature.inputs.required_input_names() == ["image"]
 
+    assert Predictor("models:/ct.v@champion").record["version"] == Predictor(model).record["version"]
+    assert main(["register", "models:/ct.v/1", "--name", "copy"]) == 0
     for wrong in (["--name", "a/b"], ["--name", "a", "--alias", "latest"]):
         assert main(["register", "model", *wrong]) == 1
     assert main(["predict", "models:/ct.v@absent", "a.png", "-o", "out"]) == 1

@@ -71,10 +71,17 @@ def test_an_mri_model_gives_no_score_to_ct_or_to_another_body_part(cbm_model, tm
 
     scans = {
         write_nifti(tmp_path / "ct.nii", 1050 * body - 1000, affine): "as CT does",
-        dicom("brain", BodyPartExamined="BRAIN"): "BodyPartExamined is BRAIN",
+        dicom("brain", BodyPartExamined="BRAIN"): "says BRAIN",
+        dicom("leg", BodyPartExamined="LEG"): "says LEG",
+        dicom("untagged", StudyDescription="MRI brain w contrast"): "says BRAIN",
+        write_nifti(tmp_path / "blank.nii", 0 * body + 100, affine): "blank",
+        write_nifti(tmp_path / "noise.nii", np.abs(noise), affine): "only noise",
+        write_nifti(tmp_path / "air.nii", 900 * (1 - body) + 4, affine): "in air",
         dicom("mislabelled", BodyPartExamined="ABDOMEN", StudyDescription="MRT Mamma"): "",
         write_nifti(tmp_path / "signed.nii", 3000 * body + noise, affine): "",
     }
     for scan, reason in scans.items():
         one = predictor({"ce": str(scan), "box": BOX}, explain=False)
         assert (one.probability is None, reason in one.reason) == (bool(reason), True), one.reason
+    assert "its t2 does not" in predictor({"ce": tmp_path / "signed.nii", "t2": tmp_path / "ct.nii", "box": BOX}).reason
+    assert predictor({"ce": tmp_path / "signed.nii", "box": np.nan}).reason == "it has no box."

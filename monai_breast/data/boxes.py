@@ -1,5 +1,6 @@
 """A lesion's box in patient coordinates, from millimetres, 3D Slicer markups or a mask."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -8,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from monai_breast.data.files import read_json
 from monai_breast.data.images.image import reading
 from monai_breast.data.images.mri import file_volumes
 from monai_breast.data.images.volume import Volume
@@ -103,7 +103,7 @@ def markups_boxes(path: Path, *, required: bool = True) -> list[Box]:
     with reading(path):
         if path.stat().st_size > _MAX_MARKUPS_BYTES:
             raise InputError(f"it is over the limit of {_MAX_MARKUPS_BYTES // 10**6} MB for markups.")
-        content = read_json(path)
+        content = json.loads(path.read_bytes())
         markups = content.get("markups", ()) if isinstance(content, dict) else ()
         rois = [one for one in markups if one.get("type") == "ROI" and all(one.get("size", [0]))]
         if not rois and required:

@@ -1,5 +1,6 @@
 """The rules that turn a probability into a BI-RADS category and a call."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,6 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from monai_breast.data.files import read_json
 from monai_breast.errors import InputError
 
 _TEXT = {"type": "string", "minLength": 1, "maxLength": 500}
@@ -78,7 +78,7 @@ def read_rules(path: Path | None) -> Rules:
     if not path:
         return Rules()
     try:
-        content = read_json(path)
+        content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{path.name} is missing or is not JSON ({error}).") from error
     if fault := best_match(Draft202012Validator(_SCHEMA).iter_errors(content)):

@@ -51,7 +51,10 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
 
 
 def read_record(path: Path, version: int, otherwise: str, key: str | None = None) -> dict[str, Any]:

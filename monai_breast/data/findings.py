@@ -1,5 +1,6 @@
 """Which concepts a lesion has, as users write it: in a cell, a JSON file or a sheet."""
 
+import json
 import logging
 import re
 import unicodedata
@@ -10,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from monai_breast.data.files import read_json, unescaped
+from monai_breast.data.files import unescaped
 from monai_breast.data.sheets import SHEET_ENDINGS, plain_name, read_sheet
 from monai_breast.errors import InputError
 
@@ -63,7 +64,7 @@ def read_findings(source: str | Path | Mapping[str, Any], case_id: str | None) -
     path = Path(source)
     with _reading(path):
         if path.suffix.lower() == ".json":
-            return _findings(read_json(path).items())
+            return _findings(json.loads(path.read_bytes()).items())
         rows = _sheet(path, path.stat().st_mtime_ns)
         if case_id not in rows:
             raise InputError("it has no row with this lesion's case_id. Add one, or leave the cell blank.")

@@ -9,6 +9,8 @@ from filelock import FileLock, Timeout
 
 from monai_breast.errors import InputError
 
+_LOCK = ".lock"
+
 
 def require_new_file(path: Path, *endings: str) -> None:
     if path.exists() or path.suffix.lower() not in endings:
@@ -20,7 +22,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Make a folder if it is new, and keep other runs out of it. A killed run's lock ends with it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
+        lock = FileLock(folder / _LOCK).acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another run is using {folder}. Wait for it, or give another folder.") from None
     except OSError as error:
@@ -38,8 +40,10 @@ def new_folder(path: Path) -> Iterator[Path]:
     with TemporaryDirectory(prefix=".partial-", dir=path.parent) as temporary:
         (partial := Path(temporary, "folder")).mkdir()
         yield partial
-        _refuse_filled(path)  # by a run that ended first
         if path.exists():
+            with locked(path):
+                _refuse_filled(path)  # by a run that ended first
+            (path / _LOCK).unlink(missing_ok=True)
             path.rmdir()
         partial.rename(path)
 
@@ -60,5 +64,5 @@ def new_files(folder: Path) -> Iterator[Path]:
 
 
 def _refuse_filled(folder: Path, pattern: str = "*") -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.glob(pattern))):
+    if folder.exists() and (not folder.is_dir() or any(one.name != _LOCK for one in folder.glob(pattern))):
         raise InputError(f"{folder} exists already. Give a new folder.")

@@ -19,6 +19,7 @@ MAX_SHEET_BYTES = 50_000_000
 MAX_ROWS = 200_000
 MAX_COLUMNS = 2_000
 _HEADER_SEARCH_ROWS = 50
+_NOT_WESTERN = re.compile(r"[\xa1-\xff]{4}|\xc3[\xa1-\xbf]")  # another alphabet, or damaged UTF-8
 
 Grid = Iterable[list[str]]
 
@@ -41,9 +42,12 @@ def plain_name(text: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def read_text(path: Path) -> str:
-    """As a user's program saved it. A guess by letter frequencies would misread UTF-8 that has few accents."""
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+def read_text(path: Path) -> str | None:
+    """None unless it is text in UTF-8, UTF-16 or Windows-1252. A guess by letter frequencies would misread ids."""
+    read = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    text, encoding = read.unicode_markup or "", str(read.original_encoding)
+    known = encoding.startswith("utf") or (encoding == "cp1252" and not _NOT_WESTERN.search(text))
+    return text if known and "\0" not in text and not (text and read.contains_replacement_characters) else None
 
 
 def read_sheet(path: Path, expected: Collection[str], worksheet: str | None = None) -> Sheet:
@@ -104,8 +108,8 @@ def _table_in(grid: Grid, wanted: set[str]) -> tuple[tuple[int, int], Sheet]:
 
 
 def _csv_grids(path: Path) -> Iterator[tuple[str, Grid]]:
-    if "\0" in (text := read_text(path)):
-        raise InputError(f"{path.name} is not text. Save it as 'CSV UTF-8' or .xlsx.")
+    if (text := read_text(path)) is None:
+        raise InputError(f"{path.name} is not text, or has an unknown encoding. Save it as 'CSV UTF-8' or .xlsx.")
     for separator in ",;\t|":
         yield separator, csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 

@@ -1,5 +1,6 @@
 """Patient-grouped, stratified protocols."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
-from monai_breast.data.files import read_json
 from monai_breast.data.manifest import Case
 from monai_breast.errors import InputError, refuse_all
 
@@ -106,7 +106,10 @@ def make_folds(
 
 def _read_folds(path: Path, cases: Sequence[Case], protocol: str) -> dict[str, Fold]:
     try:
-        listed = {name: [tuple(map(str, fold[side])) for side in SIDES] for name, fold in read_json(path).items()}
+        listed = {
+            name: [tuple(map(str, fold[side])) for side in SIDES]
+            for name, fold in json.loads(path.read_bytes()).items()
+        }
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         shape = '{"0": {"train": [...], "validation": [...], "test": [...]}}'
         raise InputError(f"{path} cannot be read as {shape} ({type(error).__name__}: {error}).") from error

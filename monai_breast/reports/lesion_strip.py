@@ -35,9 +35,7 @@ def _sequence(name: str, volume: Volume, box: Box, planes: np.ndarray) -> np.nda
 
 def _slice(volume: Volume, box: Box, white: float) -> np.ndarray:
     """The stored slice through the box's centre, as a viewer shows it."""
-    *centre, number = volume.indices(box.centre)
-    number = int(np.clip(round(number), 0, volume.shape[2] - 1))
-    pixels = volume.read(np.s_[number : number + 1, :, :])[0]
+    centre, pixels = volume.indices(box.centre)[:2], volume.slice_through(box.centre)
     grey = (255 * pixels / max(white or np.percentile(pixels, 99.9), 1e-9)).clip(0, 255).astype(np.uint8)
     zoom = volume.spacing[:2] * _SIDE / (2 * max(_CONTEXT_MM, 0.75 * box.size.max()))
     to_picture = np.column_stack([np.diag(zoom), (_SIDE - 1) / 2 - zoom * centre])

@@ -46,13 +46,16 @@ def write_page(path: Path, template: str, **values: Any) -> None:
 
 
 @contextmanager
-def page_folder(folder: Path, title: str, tables: Sequence[str]) -> Iterator[None]:
-    """Hold a folder for an `index.html` of this title, and its tables. Only an earlier run's may be replaced.
+def page_folder(folder: Path, title: str, tables: Sequence[str], name: str = "index.html") -> Iterator[None]:
+    """Hold a folder for a page of this title, and its tables. Only an earlier run's may be replaced.
 
     The page vouches for the tables, so write it first.
     """
     with locked(folder):
-        page, taken = folder / "index.html", [name for name in ("index.html", *tables) if (folder / name).exists()]
-        if taken and not (page.is_file() and f"<title>{title}<".encode() in page.read_bytes()):
-            raise InputError(f"{folder} already holds {', '.join(taken)}, not from {title}. Give another folder.")
+        page, taken = folder / name, [one for one in (name, *tables) if (folder / one).exists()]
+        if taken and not (page.is_file() and f"<title>{title}".encode() in page.read_bytes()):
+            raise InputError(
+                f"{folder} already holds {', '.join(taken)}, which this command did not write. "
+                "Move that, or give another folder."
+            )
         yield

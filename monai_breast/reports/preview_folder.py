@@ -1,5 +1,6 @@
 """What every bundle's preview writes: pictures, a page and a table."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,6 +48,7 @@ def preview_folder(root: Path, cohort: Manifest) -> Iterator[PreviewFolder]:
     with page_folder(root, _TITLE, [_TABLE]):
         folder = PreviewFolder(root, cohort)
         folder.pictures.mkdir(exist_ok=True)
-        for stale in folder.pictures.glob("case*_*.png"):
-            stale.unlink()
+        for stale in folder.pictures.iterdir():
+            if re.fullmatch(r"case\d+_\d+\.png", stale.name):
+                stale.unlink()
         yield folder

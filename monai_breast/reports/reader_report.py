@@ -7,7 +7,7 @@ from typing import Any
 
 from monai_breast.data.files import write_json
 from monai_breast.data.reader_study import PHASES, ReaderStudy
-from monai_breast.reports.pages import write_page
+from monai_breast.reports.pages import page_folder, write_page
 from monai_breast.reports.reader_figures import agreement_chart, performance_chart, reader_names, time_chart
 from monai_breast.reports.reader_results import METRICS, reader_results
 from monai_breast.reports.tables import Table, interval_cell, number, p_text
@@ -17,7 +17,13 @@ _ARROW = "\N{RIGHTWARDS ARROW}"
 
 def write_reader_report(study: ReaderStudy, experienced_from: float = 5) -> Path:
     results = reader_results(study, experienced_from)
-    write_json(study.root / "results.json", json.loads(json.dumps(results), parse_constant=lambda _: None))
+    with page_folder(study.root, "Reader study", ["results.json"], "report.html"):
+        _write_page(study, results)
+        write_json(study.root / "results.json", json.loads(json.dumps(results), parse_constant=lambda _: None))
+    return study.root / "report.html"
+
+
+def _write_page(study: ReaderStudy, results: Mapping[str, Any]) -> None:
     readers = dict(zip(reader_names(results), results["readers"].values(), strict=True))
     items = {"category": "BI-RADS category"} | {title: title for title in study.questions}
     between = [
@@ -47,7 +53,6 @@ def write_reader_report(study: ReaderStudy, experienced_from: float = 5) -> Path
         time_chart=time_chart(results) if results["times"]["1"]["all"] else None,
         agreement_chart=agreement_chart(results, list(items.values())) if len(readers) > 1 else None,
     )
-    return study.root / "report.html"
 
 
 def _share(part: int, whole: int) -> Any:

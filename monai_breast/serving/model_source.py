@@ -12,18 +12,13 @@ def shipped_model() -> Path:
     return bundle_path(SHIPPED) / "model"
 
 
-def model_folder(model: str | Path) -> Path:
-    """The text `cem` is the shipped model."""
-    if model == SHIPPED and ModelFolder(Path(model)).weights_path.exists():
-        raise InputError(f"{model} is the shipped model, and also one here. Write ./{model}, or {shipped_model()}.")
-    return shipped_model() if model == SHIPPED else Path(model)
-
-
 def local_model(model: str | Path) -> AbstractContextManager[Path]:
     """The folder of an exported model, of `cem` or of a `models:/` URI. A wrong one fails before any slow import."""
     if is_registered(model):
         from monai_breast.serving.registry import fetched
 
         return fetched(str(model))
-    ModelFolder(folder := model_folder(model)).record()
+    if model == SHIPPED and ModelFolder(Path(model)).weights_path.exists():
+        raise InputError(f"{model} is the shipped model, and also one here. Write ./{model}, or {shipped_model()}.")
+    ModelFolder(folder := shipped_model() if model == SHIPPED else Path(model)).record()
     return nullcontext(folder)

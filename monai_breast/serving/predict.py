@@ -30,7 +30,7 @@ from monai_breast.serving.settings import PATH, SHARED_SETTINGS, calling_setting
 from monai_breast.study.invocation import calling_bundle
 
 logger = logging.getLogger(__name__)
-_NO_SCORES = "nothing was scored"
+_MARKER, _NO_SCORES = ".predictions", "nothing was scored"
 _SETTINGS = SHARED_SETTINGS | {
     "model": PATH | {"description": "An exported model's folder, a models:/ URI, or cem."},
     "bundle_root": PATH | {"description": "The same, under MONAI's name."},
@@ -66,12 +66,12 @@ def predict(
     lesions = predictor.lesions
     reporter = LesionReporter(predictor.record, lesions.bank, marks, chosen, narrate) if lesions else None
     with locked(output), reusing_memory():
-        marker = _claim(output, folder, cases, chosen)
+        job = _claim(output, folder, cases, chosen)
         predictions = progress(predictor.each(cases), "Scoring", len(cases))
         predictions = predictions if from_sheet else map(Prediction.without_rows, predictions)
         refused = write_predictions(output, cases, predictions, predictor.record, marks, reporter)
+        write_text(output / _MARKER, f"{_NO_SCORES if len(refused) == len(cases) else job} {_tables(output)}")
     if len(refused) == len(cases):
-        write_text(marker, _NO_SCORES)
         raise InputError(f"No case could be scored; see {output / 'predictions.csv'}.", *refused[:10])
     rest = f"; {len(refused)} cannot be assessed" if refused else ""
     rest += f"; {reporter.rejected} narratives were rejected for the template" if reporter and reporter.rejected else ""
@@ -94,8 +94,8 @@ def run_inference() -> None:
             logger.info("%s", predict(folder, inputs, settings["output_dir"], **options))
 
 
-def _claim(output: Path, model: ModelFolder, cases: Sequence[Case], rules: Rules) -> Path:
-    """Only the same model on the same inputs may replace a folder's scores, as after an interruption."""
+def _claim(output: Path, model: ModelFolder, cases: Sequence[Case], rules: Rules) -> str:
+    """Only the same model on the same inputs may replace a folder's scores, and not once they were edited."""
     layout = LAYOUTS[model.record()["bundle"]]
     files = [file for case in cases for file in layout.files_of(case)]
     job: list[Any] = [
@@ -103,9 +103,14 @@ def _claim(output: Path, model: ModelFolder, cases: Sequence[Case], rules: Rules
         [content_digest(path) for path in (model.weights_path, *files) if os.access(path, os.R_OK)],
     ]
     job += [[repr(rules)]] * (rules != Rules())
-    marker, digest = output / ".predictions", hashlib.sha256(repr(job).encode()).hexdigest()
+    marker, digest = output / _MARKER, hashlib.sha256(repr(job).encode()).hexdigest()
     taken = [name for name in OUTPUTS if (output / name).exists()]
-    if taken and not (marker.is_file() and marker.read_text() in (digest, _NO_SCORES)):
-        raise InputError(f"{output} already holds {', '.join(taken)}, from other inputs. Give another folder.")
+    ours = (digest, f"{digest} {_tables(output)}", f"{_NO_SCORES} {_tables(output)}")  # the first was interrupted
+    if taken and not (marker.is_file() and marker.read_text() in ours):
+        raise InputError(f"{output} already holds {', '.join(taken)}, edited or of other inputs. Give another folder.")
     write_text(marker, digest)
-    return marker
+    return digest
+
+
+def _tables(output: Path) -> list[str]:
+    return [content_digest(output / name) for name in OUTPUTS if name.endswith(".csv") and (output / name).exists()]

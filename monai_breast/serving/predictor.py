@@ -12,6 +12,7 @@ from monai.engines import PrepareBatch
 
 from monai_breast.data.exams import Exam, find_exams, low_energy_cases
 from monai_breast.data.files import read_json
+from monai_breast.data.layouts import LAYOUTS
 from monai_breast.data.manifest import Case
 from monai_breast.data.model_folder import ModelFolder
 from monai_breast.data.paths import content_digest
@@ -20,7 +21,7 @@ from monai_breast.engines.hardware import choose_device, place
 from monai_breast.errors import InputError, input_error_behind
 from monai_breast.networks.ensemble import Inputs, packed
 from monai_breast.serving.lesions import LesionEnsemble, weightiest
-from monai_breast.serving.model_source import model_folder
+from monai_breast.serving.model_source import local_model
 from monai_breast.stats.calibration import Calibration
 from monai_breast.transforms.scope import guarded
 
@@ -44,7 +45,10 @@ class Predictor:
     """
 
     def __init__(self, model: str | Path, device: str = "auto") -> None:
-        folder = ModelFolder(model_folder(model))
+        with local_model(model) as root:
+            self._load(ModelFolder(root), device)
+
+    def _load(self, folder: ModelFolder, device: str) -> None:
         self.record, self.device = folder.record(), choose_device(device)
         self.calibration = Calibration(**self.record["calibration"])
         weights = load_weights(folder.weights_path)
@@ -71,6 +75,8 @@ class Predictor:
     def _alone(self, case: Case, explain: bool) -> Prediction:
         if case.get("problems"):
             return Prediction.refused(case["problems"])
+        if missing := [name for name in LAYOUTS[self.record["bundle"]].files if case.get(name) is None]:
+            return Prediction.refused([f"it has no {missing[0]}."])
         try:
             return self._predict(case, explain)
         except Exception as error:  # an image that no check foresaw must not cost the other cases their scores
@@ -90,7 +96,11 @@ class Predictor:
             yield waiting.pop(at)
 
     def _screened(self, cases: Sequence[Case]) -> list[Case]:
-        """Low-energy mammograms get a problem, unless the model was trained on some."""
+        """Without a table's empty cells. Low-energy mammograms get a problem, unless the model was trained on some."""
+        cases = [
+            {name: cell for name, cell in case.items() if not (isinstance(cell, float) and np.isnan(cell))}
+            for case in cases
+        ]
         low = low_energy_cases(cases) if self.record["bundle"] == "cem" and not self.record.get("low_energy") else ()
         return [case | {"problems": [_LOW_ENERGY]} if at in low else case for at, case in enumerate(cases)]
 

@@ -115,6 +115,7 @@ def check_folder(folder: StudyFolder, record: Mapping[str, Any]) -> None:
             folder.root / "arms",
         )
         ours += (folder.context_path, folder.excluded_path, folder.report_files_path, folder.traits_path.parent)
+        ours += (folder.concept_metrics_path, folder.runs_path)
         if taken := [path.name for path in ours if path.exists()]:
             raise InputError(f"{folder.root} already holds {', '.join(taken)}. Give another --output_dir.")
     if folder.splits_path.exists() and _stored_splits_digest(folder) not in expected_splits:

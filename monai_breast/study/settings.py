@@ -11,7 +11,7 @@ from jsonschema.exceptions import best_match
 from monai.bundle import ComponentLocator, ConfigComponent, ConfigParser, ReferenceResolver
 
 from monai_breast.data.model_folder import SHIPPED, is_registered
-from monai_breast.errors import InputError, refuse_all, suggest
+from monai_breast.errors import InputError, input_error_behind, refuse_all, suggest
 
 _ENTRY_POINTS = {"_meta_", "imports", "initialize", "finalize", "run", "fit", "arms", "preflight", "train_fold"}
 _ENTRY_POINTS |= {"bundle_root", "dataset_dir"}  # which MONAI's own tools look for
@@ -95,7 +95,7 @@ def resolve_settings(parser: ConfigParser) -> dict[str, Any]:
     """The value of every setting, checked against its schema, with paths made absolute."""
     values, problems = {}, []
     for name, schema in declared_settings(parser.get()).items():
-        value = parser.get_parsed_content(name)
+        value = _evaluated(parser, name)
         value = list(value) if isinstance(value, tuple) else str(value) if isinstance(value, Path) else value
         if schema.get("items") == {"type": "string"} and isinstance(value, str | int | list):
             value = [str(part).strip() for part in (value if isinstance(value, list) else str(value).split(","))]
@@ -112,3 +112,11 @@ def resolve_settings(parser: ConfigParser) -> dict[str, Any]:
         values[name] = value
     refuse_all("Settings", problems)
     return values
+
+
+def _evaluated(parser: ConfigParser, name: str) -> Any:
+    try:
+        return parser.get_parsed_content(name)
+    except (RuntimeError, ValueError, KeyError, SyntaxError) as error:
+        failure = f"{name} is read as MONAI's expression or reference, and fails ({error.__cause__ or error})."
+        raise input_error_behind(error) or InputError(f"{failure} If it is a path, start it with ./") from error

@@ -14,12 +14,14 @@ from monai.transforms import MapTransform
 
 from monai_breast.data.images import Geometry, Image, read_image
 from monai_breast.data.images.image import AIR_HU, AXIAL_COSINE
+from monai_breast.data.layouts import LAYOUTS
 from monai_breast.errors import InputError
 from monai_breast.transforms.torso import SOFT_TISSUE_WINDOW, Torso, apply_window, find_torso
 from monai_breast.transforms.upright import Upright
 
 logger = logging.getLogger(__name__)
 _CT_MODALITIES = (None, "", "CT", "OT", "SC")  # screen captures are "other"
+_CELLS = LAYOUTS["baa_mil"].options
 _MOST_CHOSEN = 7  # a stack no longer than the paper's bags was chosen by hand
 
 
@@ -68,14 +70,15 @@ class Slice:
 class LoadSlicesd(MapTransform):
     """Replace a case's paths, one for each manifest row, with a list of `Slice`.
 
-    The case's `slices`, `series`, `anterior` and `rows` lists are used if present.
+    The case's `slices`, `series`, `anterior` and `rows` lists are used if present. Beside a lone path, they are cells.
     """
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
         for key in self.key_iterator(case):
-            paths = [case[key]] if isinstance(case[key], str | Path) else case[key]
-            options = [case.get(name) or [None] * len(paths) for name in ("rows", "slices", "series", "anterior")]
+            lone = isinstance(case[key], str | Path)
+            paths, given = ([case[key]], _as_row(case)) if lone else (case[key], case)
+            options = [given.get(name) or [None] * len(paths) for name in ("rows", *_CELLS)]
             groups, problems = [], []
             for place, (path, row, *choices) in enumerate(zip(paths, *options, strict=True), start=1):
                 try:
@@ -91,6 +94,11 @@ class LoadSlicesd(MapTransform):
         return case
 
 
+def _as_row(case: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+    cells: dict[Hashable, Any] = {name: [read(str(case[name]))] for name, read in _CELLS.items() if case.get(name)}
+    return {"rows": case.get("rows"), **cells}
+
+
 def _load(path: Path, row: int, chosen: Sequence[int] | None, series: str | None, anterior: str | None) -> list[Slice]:
     image = _axial(read_image(path, series=series, allow_gaps=bool(chosen)))
     if image.modality not in _CT_MODALITIES:
@@ -99,6 +107,8 @@ def _load(path: Path, row: int, chosen: Sequence[int] | None, series: str | None
         reasons = Counter(reason for _, reason in image.skipped)
         logger.info("Row %d: left out %s.", row, ", ".join(f"{count} x {reason}" for reason, count in reasons.items()))
     pixels, geometry = image.pixels, image.geometry
+    if pixels.min() == pixels.max():
+        raise InputError(f"{path.name} is blank. Export it again.")
     if not image.hounsfield and (pixels.min() < 0 or not 32 <= pixels.max() < 256):
         raise InputError(
             f"{path.name} runs from {pixels.min():.4g} to {pixels.max():.4g}, which is neither Hounsfield units "

@@ -8,6 +8,7 @@ import numpy as np
 from monai.transforms import Compose, Transform
 from scipy.ndimage import center_of_mass
 
+from monai_breast.data.boxes import Box
 from monai_breast.data.images.volume import Volume
 from monai_breast.errors import InputError
 from monai_breast.transforms.breast_level import KeepBreastSlicesd
@@ -15,7 +16,7 @@ from monai_breast.transforms.ct_slices import LoadSlicesd, Slice
 from monai_breast.transforms.grey import channels
 from monai_breast.transforms.mammogram import LoadMammogramd
 from monai_breast.transforms.morphology import bounds, dilated, hull, largest
-from monai_breast.transforms.mri_sequences import LoadSequencesd, volumes_of
+from monai_breast.transforms.mri_sequences import LoadBoxd, volumes_of
 from monai_breast.transforms.skin_line import SKIN_MARGIN, wall_contacts, working_copy, working_tissue
 
 
@@ -63,13 +64,25 @@ def _shows_chest(one: Slice) -> bool:
     return bool(compact and largest(lungs).sum() > 0.03 * mask.sum() and np.linalg.norm(lopsided) < 0.15)
 
 
-def check_breast_mri(volume: Volume) -> None:
-    """NIfTI and NRRD name no modality. CT has much air at -1000, whereas a subtraction's noise lies both ways."""
-    if volume.other_body_part:
-        raise InputError(f"it does not look like a breast MRI: its BodyPartExamined is {volume.other_body_part}.")
-    air, mirrored = ((np.abs(volume.middle_slice() - level) < 100).mean() for level in (-1000, 1000))
-    if air > max(0.05, 3 * mirrored):
-        raise InputError("it does not look like a breast MRI: it has air at -1000, as CT does.")
+def check_breast_mri(volumes: Mapping[str, Volume], box: Box) -> None:
+    """Of a lesion's scans by column, each on its slice through the box."""
+    for name, volume in volumes.items():
+        if fault := _mri_fault(volume, box, has_contrast=name in ("dce", "ce")):
+            raise InputError(f"its {name} does not look like a breast MRI: {fault}.")
+
+
+def _mri_fault(volume: Volume, box: Box, *, has_contrast: bool) -> str | None:
+    """CT has much air at -1000, whereas a subtraction's noise lies both ways. Other sequences may be dark or noisy."""
+    pixels, inside = volume.slice_through(box.centre), volume.around(box.points()).pixels()
+    air, mirrored = ((np.abs(pixels - level) < 100).mean() for level in (-1000, 1000))
+    faults = {
+        f"its header says {volume.other_body_part}": volume.other_body_part,
+        "it has air at -1000, as CT does": air > max(0.05, 3 * mirrored),
+        "it is blank": np.ptp(pixels) == np.ptp(inside) == 0,
+        "it shows only noise": has_contrast and np.diff(pixels).var() > 1.8 * pixels.var(),
+        "the box lies in air": has_contrast and np.percentile(inside, 99) < 0.08 * np.percentile(pixels, 99),
+    }
+    return next((fault for fault, applies in faults.items() if applies), None)
 
 
 class CheckScope(Transform):
@@ -79,7 +92,7 @@ class CheckScope(Transform):
         case = dict(data)
         try:
             if "image" not in case:
-                check_breast_mri(volumes_of(case)[0][1])
+                check_breast_mri(dict(volumes_of(case)), case["box"])  # of a DCE, the last phase
             elif isinstance(case["image"], list):
                 check_chest(case["image"])
             else:
@@ -90,7 +103,7 @@ class CheckScope(Transform):
 
 
 def guarded(steps: Compose) -> Compose:
-    """A model's preprocessing, with that check once the images are read and a volume's slices chosen."""
-    listed, loaders = list(steps.transforms), (LoadMammogramd, LoadSlicesd, KeepBreastSlicesd, LoadSequencesd)
+    """A model's preprocessing, with that check once the images and any box are read, and a volume's slices chosen."""
+    listed, loaders = list(steps.transforms), (LoadMammogramd, LoadSlicesd, KeepBreastSlicesd, LoadBoxd)
     read = [at for at, step in enumerate(listed) if isinstance(step, loaders)]
     return Compose([*listed[: read[-1] + 1], CheckScope(), *listed[read[-1] + 1 :]]) if read else steps

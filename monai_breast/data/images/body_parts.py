@@ -6,13 +6,16 @@ from pydicom import Dataset
 
 ELSEWHERE = {"HEAD", "BRAIN", "SKULL", "NECK", "SPINE", "KNEE", "EXTREMITY"}
 ELSEWHERE |= {"ABDOMEN", "ABD", "ABDO", "LIVER", "PELVIS"}
-_ON_MRI = re.compile("PROSTATE|UTERUS|CERVIX|RECTUM|KIDNEY|PANCREAS|HEART|[CTL]SPINE|SHOULDER|HIP|ANKLE|FOOT|WRIST")
+_MAY_HOLD_BREASTS = re.compile("CHEST|THORA|AXILL|BODY|UNKNOWN|UNDEFINED|OTHER|NONE|ANON")
 _BREAST = re.compile(r"BREAST|MAMM|MAMA|BRUST|BORST|SEIN|VIBRANT")
 _DESCRIPTIONS = ("SeriesDescription", "ProtocolName", "StudyDescription", "ReceiveCoilName")
 
 
 def other_body_part(dataset: Dataset) -> str:
-    """An MRI's BodyPartExamined, if that is clearly not the breast. It is often a default, so any other sign wins."""
-    part = str(dataset.get("BodyPartExamined", "")).strip().upper()
-    described = " ".join(str(dataset.get(keyword, "")) for keyword in _DESCRIPTIONS).upper()
-    return part if (part in ELSEWHERE or _ON_MRI.fullmatch(part)) and not _BREAST.search(described) else ""
+    """What an MRI's header names in place of the breast. Such a tag is often a default, so any word for breast wins."""
+    part = str(dataset.get("BodyPartExamined") or "").strip().upper()
+    if _BREAST.search(" ".join([part, *(str(dataset.get(keyword, "")) for keyword in _DESCRIPTIONS)]).upper()):
+        return ""
+    if part:
+        return "" if _MAY_HOLD_BREASTS.search(part) else part
+    return min(ELSEWHERE.intersection(re.findall("[A-Z]+", str(dataset.get("StudyDescription")).upper())), default="")

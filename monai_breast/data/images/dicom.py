@@ -1,6 +1,6 @@
 """DICOM files and folders: finding the one series in them, and stacking it."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 import pydicom
 from pydicom.uid import ImplicitVRLittleEndian
 
+from monai_breast.data.grouping import grouped
 from monai_breast.data.images.dicom_frames import Frame, frame_count
 from monai_breast.data.images.dicom_order import order_frames
 from monai_breast.data.images.image import MAX_FILES, Geometry, Image, check_size
@@ -125,19 +126,15 @@ def find_frames(source: Path) -> tuple[list[Frame], list[tuple[str, str]]]:
 def _one_series(frames: list[Frame], wanted: str | None, skipped: list[tuple[str, str]]) -> list[Frame]:
     """The frames of the only series, or of the wanted one. Scouts and screen captures give way to a scan."""
     scans = [frame for frame in frames if frame.placed and "LOCALIZER" not in (frame.dataset.get("ImageType") or ())]
-    by_series: dict[str, list[Frame]] = defaultdict(list)
-    for frame in scans or frames:
-        by_series[frame.dataset.get("SeriesInstanceUID")].append(frame)
     matching = [
-        group for uid, group in by_series.items() if wanted in (None, uid, str(group[0].dataset.get("SeriesNumber")))
+        own
+        for own in by_series(scans or frames)
+        if wanted in (None, own[0].dataset.get("SeriesInstanceUID"), str(own[0].dataset.get("SeriesNumber")))
     ]
     if len(matching) != 1:
-        candidates = "; ".join(
-            f"series {group[0].dataset.get('SeriesNumber')} ({len(group)} images, such as {group[0].path.name})"
-            for group in by_series.values()
-        )
         raise InputError(
-            f"it holds {candidates}. Give one series' folder, or its number or UID in the 'series' column."
+            f"it holds {describe_series(scans or frames)}. "
+            "Give one series' folder, or its number or UID in the 'series' column."
         )
 
     stack = matching[0]
@@ -153,3 +150,14 @@ def _one_series(frames: list[Frame], wanted: str | None, skipped: list[tuple[str
     others = {frame.path for frame in frames} - {frame.path for frame in stack}
     skipped += [(path.name, "not a slice of this series") for path in sorted(others)]
     return stack
+
+
+def by_series(frames: Iterable[Frame]) -> list[list[Frame]]:
+    return grouped(frames, lambda frame: frame.dataset.get("SeriesInstanceUID"))
+
+
+def describe_series(frames: Iterable[Frame]) -> str:
+    return "; ".join(
+        f"series {own[0].dataset.get('SeriesNumber')} ({len(own)} images, such as {own[0].path.name})"
+        for own in by_series(frames)
+    )

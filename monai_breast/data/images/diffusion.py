@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from monai_breast.data.grouping import grouped
+from monai_breast.data.images.dicom import by_series, describe_series
 from monai_breast.data.images.image import reading
 from monai_breast.data.images.mr_frames import b_value, described, words
-from monai_breast.data.images.mr_stacks import by_position, by_series, describe_series, mr_frames, stack
+from monai_breast.data.images.mr_stacks import by_position, mr_frames, stack
 from monai_breast.data.images.mri import check_role, file_volumes, is_volume_file, only_stack, only_volume
 from monai_breast.data.images.volume import Region, Volume
 from monai_breast.data.paths import b_value_file

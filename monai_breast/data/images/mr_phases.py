@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from monai_breast.data.grouping import grouped
+from monai_breast.data.images.dicom import by_series, describe_series
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.data.images.mr_frames import b_value, clock, described, words
-from monai_breast.data.images.mr_stacks import by_position, by_series, describe_series
+from monai_breast.data.images.mr_stacks import by_position
 from monai_breast.errors import InputError
 
 Phase = list[Frame]

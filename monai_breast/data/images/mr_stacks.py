@@ -1,12 +1,11 @@
 """From the MRI frames under a folder to series, and from the frames of a series to volumes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from monai_breast.data.grouping import grouped
 from monai_breast.data.images.body_parts import other_body_part
 from monai_breast.data.images.dicom import find_frames
 from monai_breast.data.images.dicom_frames import Frame
@@ -39,17 +38,6 @@ def mr_frames(path: Path) -> list[Frame]:
     if not scans:
         raise InputError("it holds only scouts, projections or pictures without a position. Give the scan itself.")
     return scans
-
-
-def by_series(frames: Iterable[Frame]) -> list[list[Frame]]:
-    return grouped(frames, lambda frame: frame.dataset.get("SeriesInstanceUID"))
-
-
-def describe_series(frames: Iterable[Frame]) -> str:
-    return "; ".join(
-        f"series {own[0].dataset.get('SeriesNumber')} ({len(own)} images, such as {own[0].path.name})"
-        for own in by_series(frames)
-    )
 
 
 def by_position(frames: Sequence[Frame]) -> list[list[Frame]]:

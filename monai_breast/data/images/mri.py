@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from monai_breast.data.images.dicom import by_series, describe_series
 from monai_breast.data.images.dicom_frames import Frame
 from monai_breast.data.images.image import reading
 from monai_breast.data.images.mr_frames import b_value, described, words
@@ -17,7 +18,7 @@ from monai_breast.data.images.mr_phases import (
     phase_times,
     runs_backwards,
 )
-from monai_breast.data.images.mr_stacks import by_position, by_series, describe_series, mr_frames, stack
+from monai_breast.data.images.mr_stacks import by_position, mr_frames, stack
 from monai_breast.data.images.volume import Volume
 from monai_breast.data.images.volumes import VOLUME_ENDINGS, open_volume_file
 from monai_breast.errors import InputError

@@ -56,6 +56,11 @@ class Volume:
     def middle_slice(self) -> np.ndarray:
         return self.read(np.s_[self.shape[2] // 2 : self.shape[2] // 2 + 1, :, :])[0]
 
+    def slice_through(self, position: np.ndarray) -> np.ndarray:
+        """The nearest stored one."""
+        number = int(np.clip(round(self.indices(position)[2]), 0, self.shape[2] - 1))
+        return self.read(np.s_[number : number + 1, :, :])[0]
+
     def positions(self, indices: np.ndarray) -> np.ndarray:
         """LPS millimetres of indices of shape (..., 3)."""
         return indices @ self.affine[:3, :3].T + self.affine[:3, 3]

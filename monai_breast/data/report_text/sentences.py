@@ -48,8 +48,8 @@ _NEW_ITEM = re.compile(r"[-*\u2022]|\d+[.)]\s|[a-z][\w /-]{0,30}:(?!\d)", re.IGN
 def read_report(path: Path) -> str:
     if not path.is_file() or path.stat().st_size > 4 * MAX_REPORT_CHARACTERS:
         raise InputError(f"{path.name} is not a file, or is over the limit of {MAX_REPORT_CHARACTERS:,} characters.")
-    if "\0" in (text := read_text(path)) or text.startswith(("%PDF", "{\\rtf", "PK\3\4")):
-        raise InputError(f"{path.name} is not plain text. Save the report as .txt.")
+    if (text := read_text(path)) is None or text.startswith(("%PDF", "{\\rtf", "PK\3\4")):
+        raise InputError(f"{path.name} is not plain text. Save the report as .txt, in UTF-8.")
     return text
 
 
