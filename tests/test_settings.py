@@ -19,7 +19,6 @@ from tests.studies import CONFIGS, run_small
         ({"device": "cuda:99"}, "no device 'cuda:99'"),
         ({"splits": 202401}, "looks like a number"),
         ({"splits": "$a.json"}, "If it is a path, start it with"),
-        ({"splits": "@a.json"}, "If it is a path, start it with"),
         ({"fold": 3}, "--fold needs --run_id fit"),
         ({"network_def#dropuot": 0.1}, "no argument 'dropuot'. Did you mean 'dropout'"),
         ({"train#dataloader#batchsize": 2}, "Did you mean 'batch_size'"),

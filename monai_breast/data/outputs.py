@@ -40,9 +40,10 @@ def new_folder(path: Path) -> Iterator[Path]:
     with TemporaryDirectory(prefix=".partial-", dir=path.parent) as temporary:
         (partial := Path(temporary, "folder")).mkdir()
         yield partial
+        _refuse_filled(path)  # by a run that ended first
         if path.exists():
-            with locked(path):
-                _refuse_filled(path)  # by a run that ended first
+            with locked(path):  # a failed run leaves its lock's file, and one that has just begun holds it
+                pass
             (path / _LOCK).unlink(missing_ok=True)
             path.rmdir()
         partial.rename(path)

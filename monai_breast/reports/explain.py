@@ -55,5 +55,5 @@ class Explain:
             write_bytes(folder / name, self.jpeg(case))
             truth = ("non-malignant", "malignant")[label[index]]
             facts = f"manifest {describe_rows(case['rows'])}, {truth}, probability {probability[index]:.2f}"
-            figures.append({"file": name, "caption": f"{title}: {facts}.", "about": self.about})
+            figures.append({"file": name, "caption": f"{title}: {facts}.", "about": self.about, "method": self.method})
         return figures
