@@ -24,7 +24,7 @@ def run(folder):
     torch.set_num_threads(1), cv2.setNumThreads(1)
     fitted = {"histogram": np.load(folder / "reference.npy").tolist()}
     arm = first_arm("cem", ["paper.json"], {"manifest": "unread.csv", "only_arms": "mobilenetv2_masked"})
-    steps = arm.parser(fitted=fitted).get_parsed_content("validate::preprocessing")
+    steps = arm.parser(fitted=arm.config["fitted"] | fitted).get_parsed_content("validate::preprocessing")
     cases = ({"image": path, "view": path.stem[3:]} for path in sorted(folder.glob("*.jpg")))
     np.save(folder / "ours.npy", [steps(case)["image"][0].numpy() for case in cases])
 
