@@ -1,4 +1,4 @@
-"""Pictures that are made for each case, as 8-bit BGR arrays. Matplotlib would take longer than the network."""
+"""Pictures that are made for each case, as 8-bit BGR arrays. Matplotlib is too slow for thousands."""
 
 from collections.abc import Sequence
 

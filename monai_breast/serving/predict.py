@@ -105,7 +105,8 @@ def _claim(output: Path, model: ModelFolder, cases: Sequence[Case], rules: Rules
     job += [[repr(rules)]] * (rules != Rules())
     marker, digest = output / _MARKER, hashlib.sha256(repr(job).encode()).hexdigest()
     taken = [name for name in OUTPUTS if (output / name).exists()]
-    ours = (digest, f"{digest} {_tables(output)}", f"{_NO_SCORES} {_tables(output)}")  # the first was interrupted
+    tables = _tables(output)
+    ours = (digest, f"{digest} {tables}", f"{_NO_SCORES} {tables}")  # the first was interrupted
     if taken and not (marker.is_file() and marker.read_text() in ours):
         raise InputError(f"{output} already holds {', '.join(taken)}, edited or of other inputs. Give another folder.")
     write_text(marker, digest)

@@ -107,11 +107,12 @@ def _load(path: Path, row: int, chosen: Sequence[int] | None, series: str | None
         reasons = Counter(reason for _, reason in image.skipped)
         logger.info("Row %d: left out %s.", row, ", ".join(f"{count} x {reason}" for reason, count in reasons.items()))
     pixels, geometry = image.pixels, image.geometry
-    if pixels.min() == pixels.max():
+    low, high = pixels.min(), pixels.max()
+    if low == high:
         raise InputError(f"{path.name} is blank. Export it again.")
-    if not image.hounsfield and (pixels.min() < 0 or not 32 <= pixels.max() < 256):
+    if not image.hounsfield and (low < 0 or not 32 <= high < 256):
         raise InputError(
-            f"{path.name} runs from {pixels.min():.4g} to {pixels.max():.4g}, which is neither Hounsfield units "
+            f"{path.name} runs from {low:.4g} to {high:.4g}, which is neither Hounsfield units "
             "(air is -1000) nor grey levels from 0 to 255. Export it again from DICOM."
         )
     upright = Upright.from_header(geometry.column_step, geometry.row_step) if geometry else None

@@ -54,11 +54,13 @@ class Volume:
         return self.read(np.s_[:, :, :])
 
     def middle_slice(self) -> np.ndarray:
-        return self.read(np.s_[self.shape[2] // 2 : self.shape[2] // 2 + 1, :, :])[0]
+        return self._slice(self.shape[2] // 2)
 
     def slice_through(self, position: np.ndarray) -> np.ndarray:
         """The nearest stored one."""
-        number = int(np.clip(round(self.indices(position)[2]), 0, self.shape[2] - 1))
+        return self._slice(int(np.clip(round(self.indices(position)[2]), 0, self.shape[2] - 1)))
+
+    def _slice(self, number: int) -> np.ndarray:
         return self.read(np.s_[number : number + 1, :, :])[0]
 
     def positions(self, indices: np.ndarray) -> np.ndarray:
